@@ -1,0 +1,278 @@
+package strictjson
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const space = " \t\r\n"
+
+// A Member is one name and raw value of a JSON object.
+type Member struct {
+	Name  string
+	Value []byte
+}
+
+// Members is a JSON object opened one level deep, in order. No method changes
+// its receiver.
+type Members []Member
+
+// Split opens one level of a JSON object. The values are subslices of object.
+// It checks the syntax of the whole and refuses duplicate names at this level,
+// but tolerates invalid UTF-8 and lone surrogates, which real results contain.
+func Split(object []byte) (Members, error) {
+	r := open(object, true)
+	defer r.close()
+	if err := r.enter('{', "want a JSON object"); err != nil {
+		return nil, err
+	}
+	members := make(Members, 0, 4)
+	for r.PeekKind() != '}' {
+		name, err := r.ReadValue()
+		if err != nil {
+			return nil, explain(err)
+		}
+		m := Member{Name: validText(name)}
+		if m.Value, err = r.ReadValue(); err != nil {
+			return nil, explain(err)
+		}
+		m.Value = slices.Clip(m.Value)
+		members = append(members, m)
+	}
+	if err := r.leave(); err != nil {
+		return nil, err
+	}
+	if name, ok := members.repeated(); ok {
+		return nil, duplicate(name, "")
+	}
+	return members, nil
+}
+
+// Elements opens one level of a JSON array, as [Split] does an object.
+func Elements(array []byte) ([][]byte, error) {
+	r := open(array, true)
+	defer r.close()
+	if err := r.enter('[', "want a JSON array"); err != nil {
+		return nil, err
+	}
+	var elements [][]byte
+	for r.PeekKind() != ']' {
+		raw, err := r.ReadValue()
+		if err != nil {
+			return nil, explain(err)
+		}
+		elements = append(elements, slices.Clip(raw))
+	}
+	if err := r.leave(); err != nil {
+		return nil, err
+	}
+	return elements, nil
+}
+
+func (r *reader) enter(kind jsontext.Kind, otherwise string) error {
+	token, err := r.ReadToken()
+	if err != nil {
+		return explain(err)
+	}
+	if token.Kind() != kind {
+		return errors.New(otherwise)
+	}
+	return nil
+}
+
+func (r *reader) leave() error {
+	if _, err := r.ReadToken(); err != nil {
+		return explain(err)
+	}
+	return r.end()
+}
+
+func (m Members) repeated() (string, bool) {
+	if len(m) <= 16 {
+		for i := range m {
+			if m[:i].index(m[i].Name) >= 0 {
+				return m[i].Name, true
+			}
+		}
+		return "", false
+	}
+	seen := make(map[string]bool, len(m))
+	for _, member := range m {
+		if seen[member.Name] {
+			return member.Name, true
+		}
+		seen[member.Name] = true
+	}
+	return "", false
+}
+
+func (m Members) index(name string) int {
+	for i := range m {
+		if m[i].Name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// Get returns the raw value of the member with exactly this name, or nil.
+func (m Members) Get(name string) []byte {
+	if i := m.index(name); i >= 0 {
+		return m[i].Value
+	}
+	return nil
+}
+
+// Text returns the named member's string, or "" if it is absent or no string.
+func (m Members) Text(name string) string {
+	s, _ := Unquote(m.Get(name))
+	return s
+}
+
+// Set returns the members with name set to the raw JSON value: in its old place
+// if it had one, or else last.
+func (m Members) Set(name string, value []byte) Members {
+	out := append(make(Members, 0, len(m)+1), m...)
+	if i := m.index(name); i >= 0 {
+		out[i].Value = value
+		return out
+	}
+	return append(out, Member{name, value})
+}
+
+// Delete returns the members without name.
+func (m Members) Delete(name string) Members {
+	if i := m.index(name); i >= 0 {
+		return slices.Concat(m[:i], m[i+1:])
+	}
+	return m
+}
+
+// Append appends the members to dst as a JSON object. An empty value is
+// written as null.
+func (m Members) Append(dst []byte) []byte {
+	size := len("{}")
+	for _, member := range m {
+		size += len(member.Name) + len(member.Value) + len(`"":,`)
+	}
+	dst = append(slices.Grow(dst, size), '{')
+	for i, member := range m {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(Quote(dst, member.Name), ':')
+		if len(member.Value) == 0 {
+			dst = append(dst, "null"...)
+		}
+		dst = append(dst, member.Value...)
+	}
+	return append(dst, '}')
+}
+
+// Array appends the raw elements to dst as a JSON array.
+func Array(dst []byte, elements [][]byte) []byte {
+	size := len("[]")
+	for _, element := range elements {
+		size += len(element) + len(",")
+	}
+	dst = append(slices.Grow(dst, size), '[')
+	for i, element := range elements {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, element...)
+	}
+	return append(dst, ']')
+}
+
+// Quote appends s to dst as a JSON string. Invalid UTF-8 becomes U+FFFD.
+func Quote(dst []byte, s string) []byte {
+	dst, _ = jsontext.AppendQuote(dst, s) // The error only reports that replacement.
+	return dst
+}
+
+// Unquote decodes a JSON string, and reports whether raw was one. Invalid UTF-8
+// and lone surrogates become U+FFFD.
+func Unquote(raw []byte) (string, bool) {
+	if len(raw) < 2 || raw[0] != '"' || raw[len(raw)-1] != '"' {
+		return "", false
+	}
+	s, err := unescape(raw)
+	if err != nil && !jsontext.Value(raw).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return "", false
+	}
+	return s, true
+}
+
+// text decodes a string that a strict reader has checked.
+func text(raw []byte) string {
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return string(raw[1 : len(raw)-1])
+	}
+	s, _ := unescape(raw)
+	return s
+}
+
+// validText decodes a string that a lenient reader has checked.
+func validText(raw []byte) string {
+	if utf8.Valid(raw) {
+		return text(raw)
+	}
+	s, _ := unescape(raw)
+	return s
+}
+
+func unescape(raw []byte) (string, error) {
+	b, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
+	return unsafe.String(unsafe.SliceData(b), len(b)), err //nolint:gosec // Nothing else refers to b.
+}
+
+// Compact drops the white space between the tokens of valid JSON and changes
+// nothing else. It returns data itself when there is none.
+func Compact(data []byte) []byte {
+	var out []byte
+	kept := 0
+	for i := 0; i < len(data); {
+		switch data[i] {
+		case '"':
+			i = StringEnd(data, i)
+		case ' ', '\t', '\r', '\n':
+			if out == nil {
+				out = make([]byte, 0, len(data))
+			}
+			out = append(out, data[kept:i]...)
+			i++
+			kept = i
+		default:
+			i++
+		}
+	}
+	if out == nil {
+		return data
+	}
+	return append(out, data[kept:]...)
+}
+
+// StringEnd returns the index just past the JSON string that opens at
+// data[start], or len(data) if it never closes. It does not check the string.
+func StringEnd(data []byte, start int) int {
+	for i := start + 1; ; i++ {
+		n := bytes.IndexByte(data[i:], '"')
+		if n < 0 {
+			return len(data)
+		}
+		i += n
+		escapes := 0
+		for data[i-1-escapes] == '\\' {
+			escapes++
+		}
+		if escapes%2 == 0 {
+			return i + 1
+		}
+	}
+}
