@@ -1,0 +1,232 @@
+package scrub
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A pattern recognises one kind of secret, starting from a literal anchor.
+type pattern struct {
+	kind    string
+	anchors string // separated by |
+	shape   shape
+	parts   []part // for a token: what follows the anchor
+	random  bool   // the anchor also starts ordinary names, so the rest must look generated
+}
+
+// A shape selects the matcher that runs at an anchor.
+type shape uint8
+
+const (
+	tokenShape shape = iota // the anchor and the parts are the secret
+	tailShape               // the parts are
+	namedShape              // the anchor is a name, and the parts are its value
+	telegramShape
+	urlShape
+	dsnShape
+	fieldShape
+	envShape
+	headerShape
+	keyShape
+	puttyShape
+	placeholderShape
+)
+
+// A part is a literal followed by a whole run of min to max characters of a class.
+type part struct {
+	literal  string
+	class    class
+	min, max int
+}
+
+type anchor struct {
+	*pattern
+	text   string
+	offset int // of the indexed literal in text
+}
+
+type patternSet struct {
+	index   index
+	anchors []anchor
+}
+
+var compiledPatterns = sync.OnceValue(func() *patternSet {
+	set := &patternSet{index: newIndex(3, 2)}
+	all := append(patterns(), pattern{anchors: placeholderPrefix, shape: placeholderShape})
+	for i := range all {
+		for text := range strings.SplitSeq(all[i].anchors, "|") {
+			set.add(anchor{pattern: &all[i], text: text})
+		}
+	}
+	set.index.seal()
+	return set
+})
+
+// add indexes a. One that is a byte too short is entered with each byte that can follow it.
+func (set *patternSet) add(a anchor) {
+	if len(a.text) >= set.index.width {
+		a.offset = set.index.rarest([]byte(a.text))
+		set.index.add([]byte(a.text[a.offset:]), len(set.anchors))
+	} else {
+		for c := byte('!'); c <= '~'; c++ {
+			if len(a.parts) == 0 || a.parts[0].class.has(c) {
+				set.index.add(append([]byte(a.text), c), len(set.anchors))
+			}
+		}
+	}
+	set.anchors = append(set.anchors, a)
+}
+
+// kinds returns the names of all patterns, sorted.
+func kinds() []string {
+	var names []string
+	for _, p := range patterns() {
+		names = append(names, p.kind)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// A matcher holds what one scan remembers so as to read no stretch twice.
+type matcher struct {
+	text   []byte
+	runs   [8]run // the latest long runs
+	keyEnd int    // where the last private key ended
+}
+
+type run struct {
+	class      class
+	start, end int
+}
+
+// findPatterns appends the pattern matches and placeholders in text to spans.
+func (s *Scrubber) findPatterns(text []byte, spans []span) []span {
+	set, m, covered := compiledPatterns(), matcher{text: text}, 0
+	set.index.scan(text, func(id, at int) {
+		a := &set.anchors[id]
+		if at -= a.offset; !hasAt(text, at, a.text) {
+			return
+		}
+		start, end := m.match(a.pattern, at, at+len(a.text))
+		switch {
+		case end <= start:
+		case a.shape == placeholderShape:
+			spans = append(spans, span{start: start, end: end, rank: marker})
+		case a.shape == tokenShape && end <= covered: // a token inside a token
+		case !s.excepted(a.kind, text[start:end]):
+			sp := span{start: start, end: end, kind: a.kind, value: identity(text[start:end]), rank: byContext}
+			if a.shape == tokenShape {
+				sp.rank, covered = byShape, end
+			}
+			spans = append(spans, sp)
+		}
+	})
+	return spans
+}
+
+// match returns the secret that belongs to the anchor text[at:after], or an empty span.
+func (m *matcher) match(p *pattern, at, after int) (start, end int) {
+	switch p.shape {
+	case tokenShape:
+		if !startsWord(m.text, at) {
+			return 0, 0
+		}
+		if end = m.parts(p, after); end > 0 && inBlob(m.text, at, after) {
+			return 0, 0
+		}
+		return at, end
+	case tailShape:
+		return after, m.parts(p, after)
+	case namedShape:
+		start = valueStart(m.text, after)
+		return start, m.parts(p, start)
+	case telegramShape:
+		if start = digit.start(m.text, at, 13); at-start < 8 || at-start > 12 {
+			return 0, 0
+		}
+		return start, m.parts(p, after)
+	case urlShape:
+		return urlPassword(m.text, at)
+	case dsnShape:
+		return dsnPassword(m.text, at)
+	case fieldShape:
+		return connectionPassword(m.text, at, after)
+	case envShape:
+		return envValue(m.text, at, after)
+	case headerShape:
+		return m.credentials(after)
+	case keyShape:
+		return m.privateKey(at, after)
+	case puttyShape:
+		return m.puttyKey(after)
+	case placeholderShape:
+		return at, placeholderEnd(m.text, after)
+	}
+	return 0, 0
+}
+
+// parts returns where p's parts end if they stand at start, or else 0.
+func (m *matcher) parts(p *pattern, start int) int {
+	if start == 0 {
+		return 0
+	}
+	i := start
+	for _, part := range p.parts {
+		if !hasAt(m.text, i, part.literal) {
+			return 0
+		}
+		i += len(part.literal)
+		end := m.runEnd(part.class, i)
+		if end-i < part.min || end-i > part.max {
+			return 0
+		}
+		i = end
+	}
+	if alnum.at(m.text, i) || p.random && !looksRandom(m.text[start:min(i, start+64)]) {
+		return 0
+	}
+	for m.text[i-1] == '.' { // it ends the sentence
+		i--
+	}
+	return i
+}
+
+// runEnd is set.end, with a memory: a run that is full of anchors is read once.
+func (m *matcher) runEnd(set class, i int) int {
+	const short = 16
+	if end := set.end(m.text[:min(i+short, len(m.text))], i); end < i+short {
+		return end
+	}
+	for _, r := range m.runs {
+		if r.class == set && r.start <= i && i < r.end {
+			return r.end
+		}
+	}
+	end := set.end(m.text, i)
+	// The run that ends first is the least use to later anchors.
+	slot := &m.runs[0]
+	for n := range m.runs {
+		if m.runs[n].end < slot.end {
+			slot = &m.runs[n]
+		}
+	}
+	*slot = run{set, i, end}
+	return end
+}
+
+// inBlob reports whether the anchor text[at:after] is a chance part of base64 data.
+func inBlob(text []byte, at, after int) bool {
+	const reach, enough = 64, 32
+	for _, alphabet := range []class{base64Std, base64URL} {
+		if alphabet.end(text[:after], at) < after {
+			continue
+		}
+		// Paths and long names have more separators and fewer capitals.
+		before := text[alphabet.start(text, at, reach):at]
+		if n := len(before); n >= enough && alnum.count(before)*5 >= n*4 && upper.count(before)*5 >= n && lower.count(before)+digit.count(before) > 0 {
+			return true
+		}
+	}
+	return false
+}
