@@ -1,0 +1,121 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// host is what this machine offers for confinement.
+type host struct {
+	bwrap    string
+	landlock int    // ABI version; 0 if it is missing, or too old to allow renames
+	pids     string // the control group in which to cap root's processes, if any
+	filter   []byte
+}
+
+func findHost() (*host, error) {
+	h := &host{filter: seccompFilter()}
+	// PATH is not searched: a folder on it may be one that an agent can write.
+	for _, path := range []string{"/usr/bin/bwrap", "/usr/local/bin/bwrap", "/bin/bwrap"} {
+		var st unix.Stat_t
+		if unix.Stat(path, &st) == nil && st.Uid == 0 && st.Mode&0o022 == 0 {
+			h.bwrap = path
+			break
+		}
+	}
+	if h.bwrap == "" {
+		return nil, fmt.Errorf("%w: there is no /usr/bin/bwrap owned by root; install bubblewrap (apt install bubblewrap, dnf install bubblewrap)", ErrUnavailable)
+	}
+	if abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION); errno == 0 && abi >= 2 {
+		h.landlock = int(abi)
+	}
+	if os.Getuid() == 0 {
+		h.pids = findPids()
+	}
+	return h, nil
+}
+
+func (h *host) protections() []Protection {
+	files := "only listed paths are mounted (bubblewrap); no second layer, since this kernel lacks Landlock ABI 2"
+	if h.landlock > 0 {
+		files = fmt.Sprintf("only listed paths are mounted (bubblewrap), and Landlock ABI %d repeats the rule", h.landlock)
+	}
+	watched := fmt.Sprintf("measured every %v, then killed", watchEvery)
+	processes := watched + "; the kernel refuses more than twice the limit"
+	if os.Getuid() == 0 && h.pids == "" {
+		processes = watched + "; no kernel cap, since root is exempt and no pids control group can be made"
+	}
+	return []Protection{
+		{"files", files},
+		{"network", "an empty network namespace; listed hosts through the proxy"},
+		{"other processes", "own process, IPC and user namespaces, with no capabilities"},
+		{"system calls", "seccomp: no Unix sockets, tracing, mounts, namespaces, io_uring or 32-bit programs"},
+		{"time, output", "killed at the limit"},
+		{"cpu, memory", watched},
+		{"disk", watched + "; the kernel caps /tmp and each file"},
+		{"processes", processes},
+	}
+}
+
+// setupError explains why bubblewrap stopped before the inner stage ran.
+func setupError(stderr string) error {
+	fix := "check that the listed paths can be read"
+	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	switch {
+	case strings.Contains(stderr, "Unknown option"):
+		fix = "update bubblewrap to 0.10, or to your distribution's patched 0.8 or 0.9"
+	case strings.HasPrefix(string(restricted), "1"):
+		fix = "AppArmor restricts user namespaces here; allow them for bubblewrap alone: apt install apparmor-profiles && " +
+			"cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d && apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+	case strings.Contains(stderr, "namespace") || strings.Contains(stderr, "not permitted"):
+		fix = "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0); a container's seccomp profile must allow them too"
+	}
+	return fmt.Errorf("%w: %s; %s", ErrUnavailable, strings.TrimSpace(stderr), fix)
+}
+
+const groupPrefix = "countersign-"
+
+// findPids returns our own version 1 pids control group, if we may add to it.
+// The kernel exempts root from RLIMIT_NPROC, so only this caps root's forks.
+func findPids() string {
+	groups, _ := os.ReadFile("/proc/self/cgroup")
+	for line := range strings.Lines(string(groups)) {
+		_, own, ok := strings.Cut(strings.TrimSpace(line), ":pids:")
+		dir := filepath.Join("/sys/fs/cgroup/pids", own)
+		if !ok || unix.Access(filepath.Join(dir, "tasks"), unix.W_OK) != nil {
+			continue
+		}
+		// A process that was killed leaves its empty groups behind.
+		left, _ := filepath.Glob(filepath.Join(dir, groupPrefix+"*"))
+		for _, group := range left {
+			owner, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(group), groupPrefix), "-")
+			if _, err := os.Stat("/proc/" + owner); err != nil {
+				_ = syscall.Rmdir(group)
+			}
+		}
+		return dir
+	}
+	return ""
+}
+
+// newGroup makes a control group for at most limit tasks and opens its task
+// list. The caller removes the folder.
+func (h *host) newGroup(limit int) (dir string, tasks *os.File, err error) {
+	dir, err = os.MkdirTemp(h.pids, groupPrefix+strconv.Itoa(os.Getpid())+"-")
+	if err != nil {
+		return "", nil, err
+	}
+	if err = os.WriteFile(filepath.Join(dir, "pids.max"), []byte(strconv.Itoa(min(limit, 1<<22))), 0); err != nil {
+		return dir, nil, err
+	}
+	tasks, err = os.OpenFile(filepath.Join(dir, "tasks"), os.O_WRONLY, 0)
+	return dir, tasks, err
+}
