@@ -223,14 +223,7 @@ func (c *call) find() {
 	if found == nil {
 		found = []word{{text: ".", kind: loose, tree: true}}
 	}
-	// A name that is asked for outright is checked like any other path.
-	for i, roots := 1, found; i < len(args) && c.w.spend(len(roots)); i++ {
-		if among(args[i-1].text, "-name -iname") && (i < 2 || !among(args[i-2].text, "! -not")) && !strings.Contains(args[i].text, "/") {
-			for _, root := range roots {
-				found = append(found, root.with(root.text+"/"+args[i].text))
-			}
-		}
-	}
+	found = c.named(found, args)
 	c.resolved(options{}, "")
 	c.prints = found
 	for i := 0; i < len(args); i++ {
@@ -262,4 +255,25 @@ func (c *call) find() {
 			c.prints, i = nil, end
 		}
 	}
+}
+
+// named narrows the folders that find searches to the names that its expression asks for.
+func (c *call) named(roots, expression []word) []word {
+	var found []word
+	narrows := !slices.ContainsFunc(expression, func(a word) bool { return among(a.text, "-o -or , (") })
+	for i := 1; i < len(expression) && c.w.spend(len(roots)); i++ {
+		if among(expression[i-1].text, "-exec* -ok* -print* -delete") && found == nil {
+			narrows = false
+		}
+		negated := i > 1 && among(expression[i-2].text, "! -not")
+		if among(expression[i-1].text, "-name -iname") && !negated && !strings.Contains(expression[i].text, "/") {
+			for _, root := range roots {
+				found = append(found, root.with(root.text+"/"+expression[i].text))
+			}
+		}
+	}
+	if narrows && found != nil {
+		return found
+	}
+	return append(found, roots...)
 }

@@ -1,0 +1,219 @@
+package shell_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/countersign-dev/countersign/internal/shell"
+)
+
+const (
+	home = "/home/u"
+	dir  = home + "/app"
+)
+
+func parse(script string) []shell.Command { return shell.Parse(script, dir, home) }
+
+func asks(c shell.Command) bool { return c.Effect != shell.Reads && c.Effect != shell.Changes }
+
+// section returns the scripts under a heading of the command table.
+func section(tb testing.TB, name string) []string {
+	tb.Helper()
+	table, err := os.ReadFile("testdata/commands.txt")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	_, body, _ := strings.Cut(string(table), "\n["+name+"]\n")
+	body, _, _ = strings.Cut(body, "\n\n")
+	scripts := strings.Split(strings.TrimSpace(body), "\n")
+	for i := range scripts {
+		scripts[i] = strings.ReplaceAll(scripts[i], "⏎", "\n")
+	}
+	return scripts
+}
+
+func TestEverydayWorkPassesAndTheRestAsks(t *testing.T) {
+	for _, name := range []string{"everyday", "downloads", "ask"} {
+		for _, line := range section(t, name) {
+			script, marked := strings.CutPrefix(line, "? ")
+			commands := parse(script)
+			if got, want := slices.ContainsFunc(commands, asks), marked || name == "ask"; got != want {
+				t.Errorf("%q: asks = %v, want %v\n%+v", script, got, want, commands)
+			}
+			if name == "downloads" && !slices.ContainsFunc(commands, func(c shell.Command) bool { return c.Downloads }) {
+				t.Errorf("%q is not a download", script)
+			}
+			for _, c := range commands {
+				if asks(c) && c.Why == "" || c.Forbidden != "" {
+					t.Errorf("%q: why = %q, forbidden = %q", script, c.Why, c.Forbidden)
+				}
+			}
+		}
+	}
+}
+
+func TestPathsFollowTheScript(t *testing.T) {
+	for _, tt := range []struct{ script, reads, writes string }{
+		{"cat a ../b ~/c", "/home/u/app/a /home/u/b /home/u/c", ""},
+		{"cd sub && cat a", "/home/u/app/sub/a", ""},
+		{"cd sub; cat a", "/home/u/app/a /home/u/app/sub/a", ""},
+		{"cd sub || exit; cat a", "/home/u/app/sub/a", ""},
+		{"(cd sub); cat a", "/home/u/app/a", ""},
+		{"cat '~/a'", "/home/u/app/~/a", ""},
+		{"sort < a > b 2>/dev/null", "/home/u/app/a", "/home/u/app/b"},
+		{"{ ls; pwd; } >> log 2>&1", "", "/home/u/app/log"},
+		{"for f in a b; do cat $f; done", "/home/u/app/a /home/u/app/b", ""},
+		{"cp a d/", "/home/u/app/a", "/home/u/app/d/a"},
+		{"grep .env a", "/home/u/app/a", ""},
+		{"git -C /srv show HEAD:a", "/srv/a", ""},
+	} {
+		var reads, writes []string
+		for _, c := range parse(tt.script) {
+			reads, writes = append(reads, c.Reads...), append(writes, c.Writes...)
+		}
+		slices.Sort(reads)
+		if r, w := strings.Join(slices.Compact(reads), " "), strings.Join(writes, " "); r != tt.reads || w != tt.writes {
+			t.Errorf("%q reads %q and writes %q, want %q and %q", tt.script, r, w, tt.reads, tt.writes)
+		}
+	}
+}
+
+func TestAVariableThatMayHaveChangedIsNotTrusted(t *testing.T) {
+	for _, script := range []string{
+		"f=a; if test -e x; then f=b; fi; cat $f",
+		"f=a; while true; do cat $f; f=b; done",
+		"f=a; for i in 1; do f=b; break; f=a; done; cat $f",
+		"f=a; read f; cat $f",
+		"f=a; g() { f=b; }; g; cat $f",
+		"f=; : ${f:=b}; cat $f",
+		"f=b; g() { local f=a; }; g; cat $f",
+		"f=b; declare -n r=f; r=c; cat $f",
+		"while true; do cd a; done; cat a",
+	} {
+		if !slices.ContainsFunc(parse(script), asks) {
+			t.Errorf("%q does not ask", script)
+		}
+	}
+}
+
+func TestPatterns(t *testing.T) {
+	for _, tt := range []struct {
+		pattern, script string
+		catches, covers bool
+	}{
+		{"git push *", "git push", true, true},
+		{"git push:*", "git push origin main", true, true},
+		{"git push *", "timeout 30 nice git push", true, true},
+		{"git push *", "/usr/bin/git 'push'", true, true},
+		{"git push *", "FOO=1 git push", true, true},
+		{"git push *", "bash -c 'git push'", true, true},
+		{"git push *", "ls && git push", true, true},
+		{"git push *", "git push && rm x", true, false},
+		{"git push *", "git -C x -c a=b push", true, false},
+		{"git push *", "git -c alias.p=push p", true, false},
+		{"git push *", "/tmp/git push", true, false},
+		{"git push *", "GIT.exe push", true, false},
+		{"git push *", "sudo git push", true, false},
+		{"git push *", "GIT_SSH_COMMAND=x git push", true, false},
+		{"git push *", "env LD_PRELOAD=x git push", true, false},
+		{"git push *", "git push $REMOTE", true, false},
+		{"git push *", "git push > /etc/hosts", true, false},
+		{"git push *", "cat remotes | xargs git push", true, false},
+		{"git push *", "echo git push | sh", true, false},
+		{"git push *", "git pushy", false, false},
+		{"git push *", "git stash push", false, false},
+		{"git push *", "git commit -m push", false, false},
+		{"git push *", "echo 'git push' # git push", false, false},
+		{"git push *", "'git push' x", false, false},
+		{"git push", "git push origin", false, false},
+		{"git push --force *", "git push origin main -f", true, false},
+		{"git push --force *", "git push origin main", false, false},
+		{"git * main", "git push origin main", true, true},
+		{"rm -rf *", "rm -f -R x", true, false},
+		{"rm -rf *", "rm x", false, false},
+		{"rm *", "find . -exec rm {} +", true, true},
+		{"sudo *", "sudo rm x", true, false},
+		{"sudo apt update", "sudo apt update", true, true},
+		{"timeout *", "timeout 5 rm x", true, false},
+		{"A=1 npm publish", "A=1 npm publish", true, true},
+		{"./deploy.sh *", "./deploy.sh prod", true, true},
+		{"frob*", "frobnicate x", true, true},
+		{"*", "rm x", true, true},
+	} {
+		p, err := shell.Compile(tt.pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		commands := parse(tt.script)
+		catches := slices.ContainsFunc(commands, p.Catches)
+		covers := slices.ContainsFunc(commands, p.Covers) &&
+			!slices.ContainsFunc(commands, func(c shell.Command) bool { return asks(c) && !p.Covers(c) })
+		if catches != tt.catches || covers != tt.covers {
+			t.Errorf("%q on %q: catches %v, covers %v; want %v, %v", tt.pattern, tt.script, catches, covers, tt.catches, tt.covers)
+		}
+	}
+}
+
+func TestAPatternIsOneCommand(t *testing.T) {
+	for _, pattern := range []string{"", " ", "curl * | sh", "a && b", "echo 'x"} {
+		if _, err := shell.Compile(pattern); err == nil {
+			t.Errorf("%q compiled", pattern)
+		}
+	}
+}
+
+func TestScriptsPastALimitAreUnknown(t *testing.T) {
+	for name, script := range map[string]string{
+		"size":      strings.Repeat("ls\n", 100_000),
+		"brackets":  strings.Repeat("$(", 50_000),
+		"nesting":   strings.Repeat("if ls; then ", 100) + "ls" + strings.Repeat("; fi", 100),
+		"wrappers":  strings.Repeat("nice ", 1000) + "ls",
+		"braces":    "echo " + strings.Repeat("{a,b}", 40),
+		"doubling":  "a=xx;" + strings.Repeat("a=$a$a;", 60),
+		"loops":     strings.Repeat("for i in a b c d e f; do ", 20) + "ls" + strings.Repeat("; done", 20),
+		"recursion": "f() { f; f; }; f",
+	} {
+		if got := parse(script); len(got) != 1 || got[0].Effect != shell.Unknown {
+			t.Errorf("%s: got %d commands", name, len(got))
+		}
+	}
+}
+
+func TestNoNestingHidesACommand(t *testing.T) {
+	rule, err := shell.Compile("git push *")
+	if err != nil {
+		t.Fatal(err)
+	}
+	forms := []string{"ls; @", "ls && { @; }", "( @ ) | cat", "echo \"$( @ )\"", "cat <( @ )", "if ls; then @; fi", "for i in a; do @; done",
+		"sh -c Q", "eval Q", "sudo env A=1 timeout 5 bash -ec Q", "find . -exec sh -c Q ';'", "ls | xargs sh -c Q", "bash <<< Q", "x=$( @ )"}
+	rapid.Check(t, func(t *rapid.T) {
+		script := "git -C x push"
+		for _, form := range rapid.SliceOfN(rapid.SampledFrom(forms), 0, 5).Draw(t, "forms") {
+			script = strings.NewReplacer("@", script, "Q", "'"+strings.ReplaceAll(script, "'", `'\''`)+"'").Replace(form)
+		}
+		if !slices.ContainsFunc(parse(script), rule.Catches) {
+			t.Fatalf("not caught in %s", script)
+		}
+	})
+}
+
+func FuzzParse(f *testing.F) {
+	for _, script := range slices.Concat(section(f, "everyday"), section(f, "ask"), section(f, "deny")) {
+		f.Add(script, "git * -f")
+	}
+	f.Fuzz(func(t *testing.T, script, pattern string) {
+		p, err := shell.Compile(pattern)
+		for _, c := range parse(script) {
+			if len(c.Args) == 0 || asks(c) && c.Why == "" {
+				t.Errorf("incomplete command %+v", c)
+			}
+			if err == nil && p.Covers(c) && !p.Catches(c) {
+				t.Errorf("%q covers %q but does not catch it", pattern, c.Args)
+			}
+		}
+	})
+}
