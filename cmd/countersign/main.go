@@ -1,0 +1,94 @@
+// Countersign stands between a model and its tools. See `countersign help`.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/terminal"
+)
+
+// commands lists the commands, one file each.
+func commands(a *app) []*cobra.Command {
+	return []*cobra.Command{
+		a.shutdownCommand(),
+	}
+}
+
+// The exit codes.
+const (
+	exitFailed = 1 // the command ran, and failed or was refused
+	exitUsage  = 2 // the command line or the config is wrong
+)
+
+// An exitError ends the program with a code of its own. With no err, nothing is printed.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+func (e exitError) Unwrap() error { return e.err }
+
+func usagef(format string, args ...any) error {
+	return exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+func main() {
+	os.Exit(run(context.Background(), os.Args[1:]))
+}
+
+func run(ctx context.Context, args []string) int {
+	a := &app{}
+	root := a.root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	code := exitFailed
+	if exit, ok := errors.AsType[exitError](err); ok {
+		code, err = exit.code, exit.err
+	} else if _, ok := errors.AsType[*config.Error](err); ok {
+		code = exitUsage
+	} else if !a.parsed {
+		code, err = exitUsage, fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "countersign:", terminal.Block(err.Error()))
+	}
+	return code
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "countersign",
+		Short:         "Guard the tools that a model calls",
+		Long:          "Countersign stands between a model and its tools: reads pass, risky calls wait for a person,\nan approved call runs once, and every attempt is on record.\n\nStart with `countersign serve`.",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			a.parsed = err == nil
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read the config from `FILE`")
+	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml")
+	root.AddCommand(commands(a)...)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

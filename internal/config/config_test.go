@@ -1,0 +1,253 @@
+package config_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/countersign-dev/countersign/internal/config"
+)
+
+var update = flag.Bool("update", false, "rewrite the JSON Schema")
+
+const sample = `state: ./state
+listen: {agents: "127.0.0.1:7411", console: "127.0.0.1:7412"}
+taint: guarded
+approvals: {hold: 45s, expire: 24h}
+budgets: {calls: 5000, external_calls: 10, repeats: 20,
+          calls_per_second: 1000}
+model: {provider: anthropic, name: some-model, url: "http://127.0.0.1:1", key: "${MODEL_KEY}"}
+callers:
+  - {name: assistant, tenant: acme, roles: [agent, harness], token: "${AGENT_TOKEN}"}
+  - {name: dana, tenant: acme, roles: [approver], token: "${DANA_TOKEN}"}
+servers:
+  mail:
+    url: http://127.0.0.1:9000/mcp
+    tools:
+      read_inbox: {risk: read, output: untrusted}
+      send_email: {risk: external, output: trusted, destinations: [to, cc]}
+      "*": {risk: irreversible}
+rules:
+  - {name: no-bulk-mail, tool: send_email, when: 'size(args.to) > 20', verdict: deny}
+  - {name: no-push, shell: "git push *", verdict: deny}
+`
+
+const file = "/etc/gate/countersign.yaml"
+
+func setVariables(t *testing.T) {
+	for _, name := range []string{"MODEL_KEY", "AGENT_TOKEN", "DANA_TOKEN"} {
+		t.Setenv(name, "fake-"+name)
+	}
+}
+
+func parse(t *testing.T, text string) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse(file, []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+func secretsOf(cfg *config.Config) (values []string) {
+	for _, c := range cfg.Credentials {
+		values = append(values, c.Value)
+	}
+	slices.Sort(values)
+	return values
+}
+
+func TestTheDocumentedConfigLoads(t *testing.T) {
+	setVariables(t)
+	cfg := parse(t, sample)
+	send := cfg.Servers["mail"].Tools["send_email"]
+	got := fmt.Sprintln(filepath.ToSlash(string(cfg.State)), cfg.Approvals.Hold, *cfg.Budgets.ExternalCalls, cfg.Callers[1].Token, send.Risk, send.Destinations, cfg.Rules[1].Shell)
+	if want := "/etc/gate/state 45s 10 fake-DANA_TOKEN external [to cc] git push *\n"; got != want {
+		t.Errorf("got %swant %s", got, want)
+	}
+	if got := fmt.Sprint(secretsOf(cfg)); got != "[fake-AGENT_TOKEN fake-DANA_TOKEN fake-MODEL_KEY]" {
+		t.Errorf("the known secrets are %s", got)
+	}
+}
+
+func TestFilesAsPeopleSaveThemGiveTheSameConfig(t *testing.T) {
+	setVariables(t)
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(sample)) {
+		wide = append(wide, byte(unit&0xff), byte(unit>>8))
+	}
+	want := parse(t, sample)
+	for name, text := range map[string]string{
+		"BOM":             "\ufeff" + sample,
+		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
+		"UTF-16":          string(wide),
+		"letter case":     strings.NewReplacer("guarded", "Guarded", "risk: read", "risk: READ", "deny", "Deny", "[approver]", "[Approver]").Replace(sample),
+		"closing ---":     sample + "---\n",
+		"a lone role":     strings.Replace(sample, "[approver]", "approver", 1),
+		"a quoted number": strings.Replace(sample, "5000", `"5_000"`, 1),
+	} {
+		got := parse(t, text)
+		if !reflect.DeepEqual([]any{got.State, got.Taint, got.Budgets, got.Callers, got.Servers, got.Rules}, []any{want.State, want.Taint, want.Budgets, want.Callers, want.Servers, want.Rules}) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestErrorsNameFileLineAndRemedy(t *testing.T) {
+	const agent = "callers:\n- {name: a, roles: [agent], token: fake-one}\n"
+	for text, want := range map[string]string{
+		"taint: strict\nbugets: {}":                             `:2: unknown key "bugets"; did you mean "budgets"?`,
+		"budgets:\n  externalCalls: 3":                          `:2: budgets: unknown key "externalCalls"; did you mean "external_calls"?`,
+		"approvals:\n  zzzzzzzz: 3":                             `use one of: hold, expire`,
+		"\ntaint: stricct":                                      `:2: taint: "stricct" is not allowed here; did you mean "strict"?`,
+		"approvals: {hold: 45}":                                 `:1: approvals.hold: "45" is not a length of time; write it with a unit`,
+		"approvals: {expire: 0s}":                               `:1: approvals.expire: no call could ever be approved`,
+		"budgets: {calls: -1}":                                  `budgets.calls: "-1" is not allowed here; write a whole number`,
+		"results: {max_size: big}":                              `write it like 4096, 64KiB or 10MB`,
+		"rules:\n- name: x\n  tool: y":                          `:2: rules[0]: verdict is missing`,
+		"rules:\n  name: x":                                     `:2: rules: expected a list`,
+		"rules: []\nrules: []":                                  `:2: "rules" was already given on line 1`,
+		"taint: strict\n---\ntaint: guarded":                    `a second document starts here`,
+		"listen:\n\tagents: x":                                  `indent with spaces, not tabs`,
+		"model: {key: ${NAME}}":                                 `put quotes around "${NAME}"`,
+		"database: ${COUNTERSIGN_TEST_UNSET}":                   `:1: database: the environment variable COUNTERSIGN_TEST_UNSET is unset`,
+		"database: ${OPEN":                                      `${ is never closed`,
+		"database: ${file:nowhere}":                             `create the file or correct the path`,
+		"listen: {agents: 7411}":                                `listen.agents: "7411" is not an address`,
+		`listen: {agents: "127.0.0.1:7412"}`:                    `cannot share an address`,
+		"servers:\n  a: {prefix: x}":                            `:2: servers.a: give either url or command`,
+		"servers:\n  a:\n    command: npx -y thing":             `:3: servers.a.command: no shell splits the command`,
+		"servers:\n  a:\n    url: localhost:9000":               `:3: servers.a.url: it must start with http://`,
+		"callers:\n- {name: a, roles: [agent]}":                 `:2: callers[0]: give either token`,
+		"callers: [{name: a, roles: [agent, admin], token: x}]": `could approve its own calls`,
+		agent + "- {name: a, roles: [approver], token: x}":      `:3: callers[1]: a could approve its own calls`,
+		agent + "- {name: b, roles: [admin], token: fake-one}":  `:3: callers[1]: b has the same token as a`,
+		"- a\n- b": `expected keys and values`,
+	} {
+		_, err := config.Parse(file, []byte(text))
+		if _, ok := errors.AsType[*config.Error](err); !ok || !strings.HasPrefix(err.Error(), file) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestAVariableIsNeverReadAsYAMLOrExpandedAgain(t *testing.T) {
+	const value = "x\"}\nmode: observe #${HOME}"
+	t.Setenv("ODD", value)
+	cfg := parse(t, "model: {name: \"${ODD}\", url: \"$${KEPT} ${COUNTERSIGN_TEST_UNSET:-else}\"}\nrules: [{verdict: deny, shell: 'rm ${X}'}]")
+	if cfg.Model.Name != value || cfg.Mode != "enforce" || cfg.Model.URL != "${KEPT} else" || cfg.Rules[0].Shell != "rm ${X}" {
+		t.Errorf("got %+v", cfg)
+	}
+}
+
+func TestCredentialsBecomeKnownSecretsAndOrdinaryValuesDoNot(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "key"), []byte("\ufefffake-from-file\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for name, value := range map[string]string{
+		"CRM": "fake-unnamed", "AWS_REGION": "eu-central-1", "WORK": dir, "SOME_TOKEN": "fake-argument", "PLAIN": "some-folder",
+		"DB_URL": "postgres://app:fake-password@db.test/app",
+	} {
+		t.Setenv(name, value)
+	}
+	cfg, err := config.Parse(filepath.Join(dir, config.FileName), []byte(`
+servers:
+  a:
+    command: [run, "--token=${SOME_TOKEN}", "${PLAIN}"]
+    env: {X: "${CRM}", AWS_REGION: "${AWS_REGION}", W: "${WORK}", NODE_ENV: production, API_KEY: fake-literal, DB: "${DB_URL}"}
+  b:
+    url: https://b.test/mcp
+    headers: {Authorization: Bearer fake-bearer, X-Other: "${file:key}", Accept: application/json}
+secrets: {known: {extra: fake-extra}}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(secretsOf(cfg)); got != "[fake-argument fake-bearer fake-extra fake-from-file fake-literal fake-password fake-unnamed]" {
+		t.Errorf("the known secrets are %s", got)
+	}
+}
+
+func TestClientsDoNotNeedTheServersVariables(t *testing.T) {
+	cfg, err := config.ParseForClient(file, []byte(strings.ReplaceAll(sample, "${", "${COUNTERSIGN_TEST_UNSET_")))
+	if err != nil || len(cfg.Callers) != 2 {
+		t.Fatalf("got %+v, %v", cfg, err)
+	}
+	if _, err := config.ParseForClient(file, []byte("state: ${COUNTERSIGN_TEST_UNSET}")); err == nil {
+		t.Error("a client that cannot tell where the state is went on with the default")
+	}
+}
+
+func TestAnchorsAndMergesWork(t *testing.T) {
+	cfg := parse(t, "approvals: {expire: 7d}\nservers:\n  a:\n    command: x\n    tools:\n      r: &read {risk: read, output: trusted}\n      s: {<<: *read, output: untrusted}\n      t: *read")
+	tools := cfg.Servers["a"].Tools
+	if tools["s"].Risk != "read" || tools["s"].Output != "untrusted" || tools["t"].Output != "trusted" || cfg.Approvals.Expire != 7*24*time.Hour {
+		t.Errorf("got %+v", tools)
+	}
+}
+
+func TestAliasesCannotMakeAHugeConfig(t *testing.T) {
+	text := "rules:\n- &r {verdict: ask, approvers: [" + strings.Repeat("a,", 2000) + "]}\n" + strings.Repeat("- *r\n", 2000)
+	if _, err := config.Parse(file, []byte(text)); err == nil || !strings.Contains(err.Error(), "aliases") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAConfigInTheWorkingFolderIsNeverFound(t *testing.T) {
+	home := t.TempDir()
+	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} {
+		t.Setenv(name, home)
+	}
+	t.Setenv("COUNTERSIGN_CONFIG", "")
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile(config.FileName, []byte("mode: observe"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if found := config.Find(""); found != "" {
+		t.Errorf("found %s", found)
+	}
+	own, _ := config.UserFile()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(own), 0o700), os.WriteFile(own, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if found := config.Find(""); found != own {
+		t.Errorf("found %q, want %s", found, own)
+	}
+}
+
+func TestTheJSONSchemaIsCurrent(t *testing.T) {
+	const path = "../../docs/config.schema.json"
+	want, err := config.JSONSchema()
+	if err == nil && *update {
+		err = os.WriteFile(path, want, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(path); string(got) != string(want) {
+		t.Error("docs/config.schema.json is out of date; run: go test ./internal/config -update")
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Add("servers: &a {x: {<<: *a}}\nrules: [*a, ~]\nstate: $${a}${b:-~/c}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "file:") || strings.Contains(text, `\`) || strings.Contains(text, "\x00") {
+			t.Skip("it could read a file")
+		}
+		_, err := config.Parse(file, []byte(text))
+		if _, ok := errors.AsType[*config.Error](err); err != nil && !ok {
+			t.Errorf("the error names no file: %v", err)
+		}
+	})
+}
