@@ -276,3 +276,9 @@ func StringEnd(data []byte, start int) int {
 		}
 	}
 }
+
+// Offset returns where part begins in whole. It must be a non-empty subslice of
+// whole, as the values from [Split] and [Elements] are.
+func Offset(whole, part []byte) int {
+	return int(uintptr(unsafe.Pointer(&part[0])) - uintptr(unsafe.Pointer(&whole[0]))) //nolint:gosec // Only the distance is used.
+}
