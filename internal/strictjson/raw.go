@@ -26,26 +26,9 @@ type Members []Member
 // It checks the syntax of the whole and refuses duplicate names at this level,
 // but tolerates invalid UTF-8 and lone surrogates, which real results contain.
 func Split(object []byte) (Members, error) {
-	r := open(object, true)
-	defer r.close()
-	if err := r.enter('{', "want a JSON object"); err != nil {
-		return nil, err
-	}
 	members := make(Members, 0, 4)
-	for r.PeekKind() != '}' {
-		name, err := r.ReadValue()
-		if err != nil {
-			return nil, explain(err)
-		}
-		m := Member{Name: validText(name)}
-		if m.Value, err = r.ReadValue(); err != nil {
-			return nil, explain(err)
-		}
-		m.Value = slices.Clip(m.Value)
-		members = append(members, m)
-	}
-	if err := r.leave(); err != nil {
-		return nil, err
+	if !level(object, '{', func(name, value []byte) { members = append(members, Member{validText(name), value}) }) {
+		return nil, refusal(object, "want a JSON object")
 	}
 	if name, ok := members.repeated(); ok {
 		return nil, duplicate(name, "")
@@ -55,41 +38,25 @@ func Split(object []byte) (Members, error) {
 
 // Elements opens one level of a JSON array, as [Split] does an object.
 func Elements(array []byte) ([][]byte, error) {
-	r := open(array, true)
-	defer r.close()
-	if err := r.enter('[', "want a JSON array"); err != nil {
-		return nil, err
-	}
 	var elements [][]byte
-	for r.PeekKind() != ']' {
-		raw, err := r.ReadValue()
-		if err != nil {
-			return nil, explain(err)
-		}
-		elements = append(elements, slices.Clip(raw))
-	}
-	if err := r.leave(); err != nil {
-		return nil, err
+	if !level(array, '[', func(_, value []byte) { elements = append(elements, value) }) {
+		return nil, refusal(array, "want a JSON array")
 	}
 	return elements, nil
 }
 
-func (r *reader) enter(kind jsontext.Kind, otherwise string) error {
-	token, err := r.ReadToken()
-	if err != nil {
+// refusal says what is wrong with the syntax of data or, if nothing is, what
+// was wanted in its place.
+func refusal(data []byte, wanted string) error {
+	r := open(data, true)
+	defer r.close()
+	if _, err := r.ReadValue(); err != nil {
 		return explain(err)
 	}
-	if token.Kind() != kind {
-		return errors.New(otherwise)
+	if err := r.end(); err != nil {
+		return err
 	}
-	return nil
-}
-
-func (r *reader) leave() error {
-	if _, err := r.ReadToken(); err != nil {
-		return explain(err)
-	}
-	return r.end()
+	return errors.New(wanted)
 }
 
 func (m Members) repeated() (string, bool) {
@@ -199,37 +166,31 @@ func Quote(dst []byte, s string) []byte {
 // Unquote decodes a JSON string, and reports whether raw was one. Invalid UTF-8
 // and lone surrogates become U+FFFD.
 func Unquote(raw []byte) (string, bool) {
-	if len(raw) < 2 || raw[0] != '"' || raw[len(raw)-1] != '"' {
+	if skipString(raw, 0) != len(raw) {
 		return "", false
 	}
-	s, err := unescape(raw)
-	if err != nil && !jsontext.Value(raw).IsValid(jsontext.AllowInvalidUTF8(true)) {
-		return "", false
-	}
-	return s, true
+	return validText(raw), true
 }
 
-// text decodes a string that a strict reader has checked.
+// text decodes a string whose syntax and UTF-8 have been checked.
 func text(raw []byte) string {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return string(raw[1 : len(raw)-1])
 	}
-	s, _ := unescape(raw)
-	return s
+	return unescape(raw)
 }
 
-// validText decodes a string that a lenient reader has checked.
+// validText decodes a string whose syntax has been checked.
 func validText(raw []byte) string {
 	if utf8.Valid(raw) {
 		return text(raw)
 	}
-	s, _ := unescape(raw)
-	return s
+	return unescape(raw)
 }
 
-func unescape(raw []byte) (string, error) {
-	b, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
-	return unsafe.String(unsafe.SliceData(b), len(b)), err //nolint:gosec // Nothing else refers to b.
+func unescape(raw []byte) string {
+	b, _ := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw) // The error only reports U+FFFD.
+	return unsafe.String(unsafe.SliceData(b), len(b))              //nolint:gosec // Nothing else refers to b.
 }
 
 // Compact drops the white space between the tokens of valid JSON and changes

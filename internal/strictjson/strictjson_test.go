@@ -144,3 +144,34 @@ func decode(t *testing.T, data []byte) (v any) {
 	}
 	return v
 }
+
+func TestEveryByteIsJudgedRightAtEveryPlaceInAString(t *testing.T) {
+	for c := range 256 {
+		for place := range 40 {
+			data := []byte(`["` + strings.Repeat("n", 40) + `"]`)
+			data[2+place] = byte(c)
+			if _, err := strictjson.Elements(data); (err == nil) != json.Valid(data) {
+				t.Fatalf("%q: %v", data, err)
+			}
+		}
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	for name, unit := range map[string]string{"prose": "Plain words, one after another. ", "escaped": `{"id":1,"name":"Ann"}` + "\n", "greek": "Μια απλή πρόταση. "} {
+		data := append(strictjson.Quote([]byte(`{"text":`), strings.Repeat(unit, 64<<10/len(unit))), '}')
+		for step, read := range map[string]func() error{
+			"split":  func() error { _, err := strictjson.Split(data); return err },
+			"object": func() error { _, err := strictjson.Object(data); return err },
+		} {
+			b.Run(step+"/"+name, func(b *testing.B) {
+				b.SetBytes(int64(len(data)))
+				for b.Loop() {
+					if err := read(); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
