@@ -1,0 +1,222 @@
+//go:build unix
+
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/countersign-dev/countersign/internal/needs"
+)
+
+func sh(t *testing.T, dir, script string) string {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+func check(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// manager keeps its state inside the source, as a project's config often does.
+func manager(t *testing.T, script string) *Manager {
+	source := t.TempDir()
+	sh(t, source, script)
+	m, err := New(Options{Source: source, Dir: source + "/state/workspaces", Hide: []string{source + "/state"}})
+	check(t, err)
+	return m
+}
+
+// work runs script in the run's workspace.
+func work(t *testing.T, m *Manager, run, script string) (out string) {
+	t.Helper()
+	check(t, m.With(t.Context(), run, func(w *Workspace) error { out = sh(t, w.Dir, script); return nil }))
+	return out
+}
+
+func diff(t *testing.T, m *Manager, run string) (*Diff, string) {
+	t.Helper()
+	d, err := m.Diff(t.Context(), run)
+	check(t, err)
+	var summary []string
+	for _, c := range d.Changes {
+		summary = append(summary, c.Action+" "+c.Path)
+	}
+	for _, s := range d.Skipped {
+		summary = append(summary, "skip "+s.Path)
+	}
+	return d, strings.Join(summary, ", ")
+}
+
+func apply(t *testing.T, m *Manager, run string, trust bool) error {
+	d, _ := diff(t, m, run)
+	_, err := m.Apply(t.Context(), run, Decision{Digest: d.Digest, Trust: trust})
+	return err
+}
+
+func equal(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestWorktreeHoldsUncommittedWorkAndNoSecrets(t *testing.T) {
+	needs.Program(t, "git")
+	m := manager(t, `git init -q; echo one > a; echo build > .gitignore; git add .; git -c user.name=t -c user.email=t@example.com commit -qm first
+		echo two >> a; echo new > b; echo secret > .env; mkdir build state; echo x > build/out; echo x > state/db`)
+	equal(t, work(t, m, "r", "LC_ALL=C ls -A; git status --short"), ".git\n.gitignore\na\nb\n M a\n?? b\n")
+	work(t, m, "r", "echo three >> a; rm b; mkdir build; echo y > build/new; echo c > ':(c'; chmod +x ':(c'")
+	equal(t, sh(t, m.source, "cat a b"), "one\ntwo\nnew\n")
+
+	d, summary := diff(t, m, "r")
+	equal(t, summary, "add :(c, edit a, delete b")
+	equal(t, d.Changes[1].Patch, "--- a/a\n+++ b/a\n@@ -1,2 +1,3 @@\n one\n two\n+three\n")
+	check(t, apply(t, m, "r", false))
+	equal(t, sh(t, m.source, "cat a; test -x ':(c'; test ! -e b; ls build; git worktree list | wc -l | tr -d ' '"), "one\ntwo\nthree\nout\n1\n")
+	if _, err := m.Diff(t.Context(), "r"); !errors.Is(err, ErrNone) {
+		t.Errorf("after the apply: %v", err)
+	}
+}
+
+func TestRunsAreApartAndDiscardLeavesNothing(t *testing.T) {
+	m := manager(t, "echo one > a")
+	work(t, m, "../r", "rm a; mkdir d; touch d/x; chmod 0 d .")
+	equal(t, work(t, m, "other", "cat a"), "one\n")
+	check(t, m.Discard(t.Context(), "../r"))
+	equal(t, fmt.Sprint(m.Runs(), len(m.keys())), "[other] 1")
+	equal(t, sh(t, m.source, "cat a"), "one\n")
+}
+
+func TestApplyRefusesWhatThePersonDidNotSee(t *testing.T) {
+	for name, c := range map[string]struct{ source, workspace string }{
+		"the workspace changed":   {"", "echo more > d/new"},
+		"the source changed":      {"echo mine > a", ""},
+		"the new file exists":     {"echo mine > d/new", ""},
+		"a link leads elsewhere":  {"rm -r d; mkdir .git; ln -s .git d", ""},
+		"the deleted one changed": {"echo mine > b", ""},
+	} {
+		m := manager(t, "echo one > a; echo one > b; mkdir d")
+		work(t, m, "r", "echo two > a; rm b; echo two > 0; mkdir d; echo two > d/new")
+		d, _ := diff(t, m, "r")
+		sh(t, m.source, c.source)
+		work(t, m, "r", c.workspace)
+		if _, err := m.Apply(t.Context(), "r", Decision{Digest: d.Digest}); !errors.Is(err, ErrConflict) {
+			t.Errorf("%s: %v", name, err)
+		}
+		sh(t, m.source, "test ! -e 0; test -e b")
+	}
+}
+
+func TestNothingIsAppliedWithoutItsRecord(t *testing.T) {
+	m := manager(t, "")
+	work(t, m, "r", "touch a")
+	d, _ := diff(t, m, "r")
+	if _, err := m.Apply(t.Context(), "r", Decision{Digest: d.Digest, Record: func(*Diff) error { return fs.ErrClosed }}); !errors.Is(err, fs.ErrClosed) {
+		t.Error(err)
+	}
+	sh(t, m.source, "test ! -e a")
+}
+
+func TestDangerousChangesAreNeverApplied(t *testing.T) {
+	m := manager(t, "touch a .mcp.json")
+	work(t, m, "r", `mkdir -p .git/hooks state; touch .git/hooks/x .env state/db; rm .mcp.json; mkfifo pipe
+		ln -s ../x up; ln -s /x abs; ln -s .env env; ln -s . here; ln -s here/.. sly; ln -s a fine`)
+	_, summary := diff(t, m, "r")
+	equal(t, summary, "add fine, add here, skip .env, skip .git/hooks/x, skip .mcp.json, skip abs, skip env, skip pipe, skip sly, skip state/db, skip up")
+}
+
+func TestTaintFollowsAppliedFilesUntilTrusted(t *testing.T) {
+	m := manager(t, "echo one > a; echo one > b")
+	untrusted := func(run string) (names string) {
+		check(t, m.With(t.Context(), run, func(w *Workspace) error {
+			for _, name := range []string{"a", "b"} {
+				if data, _ := w.Root.ReadFile(name); w.Untrusted(name, data) {
+					names += name
+				}
+			}
+			return nil
+		}))
+		return names
+	}
+	check(t, m.With(t.Context(), "first", (*Workspace).Taint))
+	work(t, m, "first", "echo planted >> a")
+	equal(t, untrusted("first"), "a")
+	check(t, apply(t, m, "first", false))
+	sh(t, m.source, "echo by hand >> a")
+	equal(t, untrusted("second"), "a")
+	work(t, m, "second", "echo more >> a")
+	check(t, apply(t, m, "second", true))
+	equal(t, untrusted("third"), "")
+}
+
+func TestOnlyUnchangedWorkspacesAreTidied(t *testing.T) {
+	m := manager(t, "touch a")
+	work(t, m, "kept", "touch b")
+	for i := range tidyAbove {
+		check(t, m.With(t.Context(), fmt.Sprint(i), func(*Workspace) error { return nil }))
+	}
+	if _, summary := diff(t, m, "kept"); summary != "add b" || len(m.Runs()) != 2 {
+		t.Errorf("%s among %v", summary, m.Runs())
+	}
+}
+
+func TestApplyMakesTheSourceEqualTheWorkspace(t *testing.T) {
+	top := t.TempDir()
+	t.Setenv("PATH", "") // no git: a plain copy
+	rapid.Check(t, func(t *rapid.T) {
+		fill := func(dir, label string) map[string]string {
+			files := map[string]string{}
+			for _, name := range rapid.SliceOfN(rapid.StringMatching(`[ab](/[ab]){0,2}`), 0, 5).Draw(t, label) {
+				content := rapid.SampledFrom([]string{"", "x", "\x00"}).Draw(t, name)
+				if os.MkdirAll(filepath.Dir(dir+"/"+name), 0o755) == nil && os.WriteFile(dir+"/"+name, []byte(content), 0o644) == nil {
+					files[name] = content
+				}
+			}
+			return files
+		}
+		source, err := os.MkdirTemp(top, "")
+		check(t, err)
+		fill(source, "source")
+		m, err := New(Options{Source: source, Dir: top + "/state"})
+		check(t, err)
+		var want map[string]string
+		check(t, m.With(t.Context(), "r", func(w *Workspace) error {
+			err := errors.Join(w.Root.RemoveAll("a"), w.Root.RemoveAll("b"))
+			want = fill(w.Dir, "workspace")
+			return err
+		}))
+		d, err := m.Diff(t.Context(), "r")
+		check(t, err)
+		_, err = m.Apply(t.Context(), "r", Decision{Digest: d.Digest})
+		check(t, err)
+		got := map[string]string{}
+		check(t, fs.WalkDir(os.DirFS(source), ".", func(name string, _ fs.DirEntry, err error) error {
+			if data, err := os.ReadFile(source + "/" + name); err == nil {
+				got[name] = string(data)
+			}
+			return err
+		}))
+		if !maps.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}
