@@ -1,5 +1,7 @@
 package scrub
 
+import "unicode/utf8"
+
 // A class is a set of ASCII characters.
 type class uint16
 
@@ -50,6 +52,15 @@ var classes = func() (table [256]class) {
 }()
 
 func (set class) has(c byte) bool { return classes[c]&set != 0 }
+
+func (set class) members() (members []byte) {
+	for c := range byte(utf8.RuneSelf) {
+		if set.has(c) {
+			members = append(members, c)
+		}
+	}
+	return members
+}
 
 // at reports whether text has a byte at i, and that is in the set.
 func (set class) at(text []byte, i int) bool { return i >= 0 && i < len(text) && set.has(text[i]) }

@@ -161,26 +161,37 @@ func (k *knownSet) nextHiding(text []byte, i int) int {
 		if text[i] != '\\' || text[i+1] != '/' && text[i+1] != 'u' {
 			continue
 		}
-		r, n := escape(text, i)
-		if n > 1 && k.hides(r) {
+		if len(k.wide) == 0 && text[i+1] == 'u' && !hasAt(text, i+2, "00") {
+			// Some encoders escape every character of other scripts.
+			for i+10 <= len(text) && string(text[i+6:i+8]) == `\u` && string(text[i+8:i+10]) != "00" && text[i+2] != '\\' {
+				i += 6
+			}
+			continue
+		}
+		if r, n := escape(text, i); n > 1 && k.hides(r) {
 			return i
 		}
-		for i += n; codeUnit(text, i) >= utf8.RuneSelf && len(k.wide) == 0; {
-			i += 6
-		}
-		i--
 	}
 }
 
-// skipCommonEscapes advances i, eight bytes at a time, while it meets no \u or \/.
+// skipCommonEscapes advances i while it meets no backslash before an odd byte.
+// Of the characters that JSON has after a backslash, only u and / are odd.
 func skipCommonEscapes(text []byte, i int) int {
-	const ones = 0x0101010101010101
-	for ; i+9 <= len(text); i += 8 {
-		window := text[i : i+9]
-		this, next := binary.LittleEndian.Uint64(window)^ones*'\\', binary.LittleEndian.Uint64(window[1:])
-		u, slash := this|(next^ones*'u'), this|(next^ones*'/')
-		if zeros := ((u-ones)&^u | (slash-ones)&^slash) & (ones << 7); zeros != 0 {
-			return i + bits.TrailingZeros64(zeros)/8
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+33 <= len(text); i += 32 {
+		block := (*[33]byte)(text[i : i+33])
+		// The lowest byte with its high bit set marks the first pair among the eight from n.
+		pairs := func(n int) uint64 {
+			x := (binary.LittleEndian.Uint64(block[n:]) ^ ones*'\\') | ones&^binary.LittleEndian.Uint64(block[n+1:])
+			return (x - ones) &^ x
+		}
+		if (pairs(0)|pairs(8)|pairs(16)|pairs(24))&highs == 0 {
+			continue
+		}
+		for n := 0; ; n += 8 {
+			if found := pairs(n) & highs; found != 0 {
+				return i + n + bits.TrailingZeros64(found)/8
+			}
 		}
 	}
 	return i

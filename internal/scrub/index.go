@@ -24,10 +24,11 @@ type entry struct {
 
 const golden = 0x9e3779b97f4a7c15
 
-// newIndex returns an index for grams of up to 8 bytes and a stride of up to 8.
+// newIndex returns an index for grams of up to 8 bytes and a stride of 2, 4 or 8.
 // It is to be filled with add and then sealed.
 func newIndex(gram, stride int) index {
-	return index{width: gram + stride - 1, stride: stride, multiplier: golden << (64 - 8*gram)}
+	unused := 64 - 8*gram
+	return index{width: gram + stride - 1, stride: stride, multiplier: (uint64(golden)>>unused | 1) << unused}
 }
 
 // add enters the literal that text starts with.
@@ -39,8 +40,10 @@ func (x *index) seal() {
 	if len(x.entries) == 0 {
 		return
 	}
-	size := min(max(bits.Len(uint(len(x.entries)*x.stride))+5, 14), 23) //nolint:gosec // positive
-	x.shift = uint(64 - size)                                           //nolint:gosec // positive
+	// A chance hit costs as much as fifty probes, so the table is kept sparse.
+	grams := bits.Len(uint(len(x.entries) * x.stride)) //nolint:gosec // positive
+	size := min(max(min(grams+8, 17), grams+4), 23)
+	x.shift = uint(64 - size) //nolint:gosec // positive
 	x.offsets = make([]uint8, 1<<size)
 	x.heads = make([]int32, 4<<bits.Len(uint(len(x.entries))))
 	for i := range x.entries {
@@ -103,13 +106,55 @@ func (x *index) scan(text []byte, hit func(id, at int)) {
 }
 
 // skip advances i, in strides, over positions whose gram is in no literal.
-// Nearly all scanning time is spent here.
 func (x *index) skip(text []byte, i int) int {
-	offsets, multiplier, shift, stride := x.offsets, x.multiplier, x.shift&63, x.stride
-	for ; i+8 <= len(text); i += stride {
-		if offsets[binary.LittleEndian.Uint64(text[i:i+8])*multiplier>>shift] != 0 {
-			break
+	switch x.stride {
+	case 2:
+		return skipBy[[2]byte](x, text, i)
+	case 4:
+		return skipBy[[4]byte](x, text, i)
+	default:
+		return skipBy[[8]byte](x, text, i)
+	}
+}
+
+// skipBy is where nearly all scanning time is spent. The stride is the length of
+// an array type so that it is a constant, which removes the bounds checks on text.
+func skipBy[Stride [2]byte | [4]byte | [8]byte](x *index, text []byte, i int) int {
+	var unit Stride
+	stride := len(unit)
+	offsets, multiplier, shift := x.offsets, x.multiplier, x.shift&63
+	for ; i+64 <= len(text); i += 8 * stride {
+		block := (*[64]byte)(text[i : i+64])
+		probe := func(n int) bool {
+			return offsets[binary.LittleEndian.Uint64(block[n*stride:])*multiplier>>shift] != 0
 		}
+		switch {
+		case probe(0):
+			return i
+		case probe(1):
+			return i + stride
+		case probe(2):
+			return i + 2*stride
+		case probe(3):
+			return i + 3*stride
+		case probe(4):
+			return i + 4*stride
+		case probe(5):
+			return i + 5*stride
+		case probe(6):
+			return i + 6*stride
+		case probe(7):
+			return i + 7*stride
+		}
+	}
+	last := max(len(text)-8, 0)
+	for ; i < last; i += stride {
+		if offsets[binary.LittleEndian.Uint64(text[i:])*multiplier>>shift] != 0 {
+			return i
+		}
+	}
+	for rest := load(text[last:]); i < len(text) && offsets[rest>>(8*(i-last))*multiplier>>shift] == 0; {
+		i += stride
 	}
 	return i
 }
@@ -138,9 +183,9 @@ func frequency(c byte) int {
 	switch c {
 	case ' ', 'e', 't', 'a', 'o', 'i', 'n', 's', 'r':
 		return 12
-	case 'l', 'c', 'd', 'h', 'u', 'p', 'm', 'f', '-', '"', '\\':
+	case 'l', 'c', 'd', 'h', 'u', 'p', 'm', 'f', '-', '.', '"', '\\':
 		return 5
-	case 'g', 'b', 'y', 'w', 'v', '_', '.', '/', '0', 'E', 'T', 'S', 'A', 'R':
+	case 'g', 'b', 'y', 'w', 'v', '_', '/', '0', 'E', 'T', 'S', 'A', 'R':
 		return 2
 	}
 	return 1

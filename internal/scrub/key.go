@@ -39,18 +39,18 @@ func dashesEnd(text []byte, i int) int {
 // keyBodyEnd returns the end of the key whose header ends at i, or 0 if no key
 // data follows. What lies between lines of data may be anything short: quotes
 // and commas in source code, line numbers, the marks of a diff or a comment.
-func keyBodyEnd(text []byte, i int) (end int) {
-	const firstGap, laterGap = 160, 96 // the first has room for headers such as DEK-Info
-	limit, tail := i+firstGap, false
-	for i < min(limit, len(text)) {
-		if hasAt(text, i, "-----") {
-			footer := text[i:min(i+48, len(text))]
-			if n := bytes.Index(footer, []byte("KEY")); n > 0 && hasAt(text, i+5, "END ") && (end > 0 || tail) {
-				return dash.end(text[:i+len(footer)], (upper|space).end(text[:i+len(footer)], i+n))
+func keyBodyEnd(text []byte, header int) (end int) {
+	const firstGap, laterGap = 256, 96 // the first has room for headers such as DEK-Info
+	limit, whole := header+firstGap, true
+	for i := header; i < min(limit, len(text)); {
+		if hasAt(text, i, "-----BEGIN ") {
+			break
+		}
+		if footer := footerEnd(text, i); footer > 0 {
+			if end > 0 || smallBody(text[header:i]) {
+				return footer
 			}
-			if hasAt(text, i+5, "BEGIN ") {
-				break
-			}
+			break
 		}
 		start, n := i, 0
 		c, next := char(text, i)
@@ -60,15 +60,29 @@ func keyBodyEnd(text []byte, i int) (end int) {
 		switch {
 		case n == 0:
 			i = next
-		case n >= minKeyLine && (end == 0 && start < limit-firstGap+8 || keyData(text[start:i])):
-			end, limit, tail = i, i+laterGap, false
-		case end > 0 && skipBreak(text, end) == start && !tail && (i == len(text) || c != ' '):
-			end, tail = i, true // the last line, or one that was cut
-		case end == 0 && n >= 8 && looksRandom(text[start:i]):
-			tail = true
+		case n >= minKeyLine && (skipBreak(text, header) == start || (end > 0 || n >= 40) && keyData(text[start:i])):
+			end, limit, whole = i, i+laterGap, true
+		case end > 0 && whole && c != ' ' && skipBreak(text, end) == start:
+			end, whole = i, false // the last line, or one that was cut
 		}
 	}
 	return end
+}
+
+// footerEnd returns the end of a key's last line if that starts at i, or else 0.
+func footerEnd(text []byte, i int) int {
+	if !hasAt(text, i, "-----END ") {
+		return 0
+	}
+	text = text[:min(i+64, len(text))]
+	return dash.end(text, len(text)-len(bytes.TrimLeft(text[i+len("-----"):], "ABCDEFGHIJKLMNOPQRSTUVWXYZ ")))
+}
+
+// smallBody reports whether what stands between a header and a footer may be a
+// key, though no line of it is full, rather than code or prose that names both.
+func smallBody(body []byte) bool {
+	c, _ := char(body, 0)
+	return (c == '\n' || c == '\r') && quote.count(body) == 0 && alnum.count(body) >= 8 && !contains(body, "...") && !standIn(bytes.TrimSpace(body))
 }
 
 // keyData tells a line of base64 from a long name or path.

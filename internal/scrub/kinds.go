@@ -84,7 +84,6 @@ func patterns() []pattern {
 		as(tailShape, token("discord-webhook", "discord.com/api/webhooks/|discordapp.com/api/webhooks/", digit, 16, 22, part{"/", base64URL, 60, long})),
 		as(telegramShape, token("telegram-token", ":AA", base64URL, 32, 34)),
 		token("sendgrid-key", "SG.", base64URL, 20, 24, part{".", base64URL, 39, 50}),
-		token("mailgun-key", "key-", digit|lowerHex, 32, 32),
 		token("brevo-key", "xkeysib-", hexDigit, 64, 64, part{"-", alnum, 16, 16}),
 		token("notion-token", "ntn_", alnum, 40, 50),
 		token("linear-key", "lin_api_|lin_oauth_", alnum, 40, long),
@@ -110,6 +109,7 @@ func patterns() []pattern {
 		{kind: "connection-password", anchors: "assword=|Pwd=|PWD=|pwd=", shape: fieldShape},
 		{kind: "authorization", anchors: "uthorization|UTHORIZATION", shape: headerShape},
 		random(as(namedShape, token("api-key", "-api-key|-Api-Key|-API-Key|-API-KEY", token68, 20, long))),
+		random(as(namedShape, token("oauth-secret", "access_token|refresh_token|client_secret", token68, 24, endless))),
 		{kind: "env-secret", anchors: "PASSWORD=|PASSWD=|_PASS=|PASSPHRASE=|SECRET=|TOKEN=|KEY=|KEY_BASE=", shape: envShape},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -65,7 +66,7 @@ type knownSet struct {
 }
 
 func newKnownSet(secrets []secret) *knownSet {
-	k := &knownSet{indexes: [3]index{newIndex(8, 8), newIndex(4, 4), newIndex(3, 2)}, wide: map[rune]bool{}, margin: 256}
+	k := &knownSet{indexes: [3]index{newIndex(8, 8), newIndex(4, 4), newIndex(3, 2)}, wide: map[rune]bool{}, margin: 2 * maxContext}
 	for c := range byte(utf8.RuneSelf) {
 		// Encoders escape these four and control characters, and no pattern's anchor has them.
 		k.ascii[c] = c >= ' ' && !strings.ContainsRune(`<>&'`, rune(c))
@@ -76,7 +77,8 @@ func newKnownSet(secrets []secret) *knownSet {
 			if r < utf8.RuneSelf {
 				k.ascii[r] = true
 			} else {
-				k.wide[r] = true
+				// Half of a surrogate pair that is escaped twice reads as RuneError.
+				k.wide[r], k.wide[utf8.RuneError] = true, true
 			}
 		}
 		for _, text := range spellings(s.value) {
@@ -214,6 +216,7 @@ func spellings(value string) []string {
 			forms = append(forms, encoded, strings.ReplaceAll(encoded, "%20", "+"))
 		}
 	}
+	forms = append(forms, url.QueryEscape(url.QueryEscape(value))) // a URL in a URL's query
 	slices.Sort(forms)
 	return slices.Compact(forms)
 }

@@ -180,10 +180,11 @@ func checksum(body []byte) (sum [checksumLen]byte) {
 }
 
 // placeholderEnd returns the end of the placeholder whose kind starts at i, or 0.
-func placeholderEnd(text []byte, i int) int {
+// Only real kinds count, or a forged one could shield a secret.
+func placeholderEnd(text []byte, i int, kinds map[string]bool) int {
 	colon := (lower | digit | dash).end(text[:min(len(text), i+maxKindLen)], i)
 	end := colon + 1 + digestLen + checksumLen
-	if !hasAt(text, colon, ":") || !hasAt(text, end, "]") {
+	if !hasAt(text, colon, ":") || !hasAt(text, end, "]") || !kinds[string(text[i:colon])] {
 		return 0
 	}
 	if sum := checksum(text[i : end-checksumLen]); !bytes.Equal(sum[:], text[end-checksumLen:end]) {

@@ -15,6 +15,14 @@ type pattern struct {
 	random  bool   // the anchor also starts ordinary names, so the rest must look generated
 }
 
+// rank puts patterns that fit any vendor's secrets after those that name one.
+func (p *pattern) rank() rank {
+	if len(p.parts) == 0 || p.shape == namedShape && p.random {
+		return byContext
+	}
+	return byShape
+}
+
 // A shape selects the matcher that runs at an anchor.
 type shape uint8
 
@@ -49,12 +57,14 @@ type anchor struct {
 type patternSet struct {
 	index   index
 	anchors []anchor
+	kinds   map[string]bool // those that a placeholder can name
 }
 
 var compiledPatterns = sync.OnceValue(func() *patternSet {
-	set := &patternSet{index: newIndex(3, 2)}
-	all := append(patterns(), pattern{anchors: placeholderPrefix, shape: placeholderShape})
+	set := &patternSet{index: newIndex(3, 2), kinds: map[string]bool{}}
+	all := append(patterns(), pattern{kind: knownKind, anchors: placeholderPrefix, shape: placeholderShape})
 	for i := range all {
+		set.kinds[all[i].kind] = true
 		for text := range strings.SplitSeq(all[i].anchors, "|") {
 			set.add(anchor{pattern: &all[i], text: text})
 		}
@@ -63,16 +73,22 @@ var compiledPatterns = sync.OnceValue(func() *patternSet {
 	return set
 })
 
-// add indexes a. One that is a byte too short is entered with each byte that can follow it.
+// add indexes a. One that is a byte too short is entered with each byte that can
+// follow it, or, since anything can follow the :// of a URL, precede it.
 func (set *patternSet) add(a anchor) {
-	if len(a.text) >= set.index.width {
+	id := len(set.anchors)
+	switch {
+	case len(a.text) >= set.index.width:
 		a.offset = set.index.rarest([]byte(a.text))
-		set.index.add([]byte(a.text[a.offset:]), len(set.anchors))
-	} else {
-		for c := byte('!'); c <= '~'; c++ {
-			if len(a.parts) == 0 || a.parts[0].class.has(c) {
-				set.index.add(append([]byte(a.text), c), len(set.anchors))
-			}
+		set.index.add([]byte(a.text[a.offset:]), id)
+	case a.shape == urlShape:
+		a.offset = -1
+		for _, c := range alnum.members() {
+			set.index.add(append([]byte{c}, a.text...), id)
+		}
+	default:
+		for _, c := range a.parts[0].class.members() {
+			set.index.add(append([]byte(a.text), c), id)
 		}
 	}
 	set.anchors = append(set.anchors, a)
@@ -93,6 +109,8 @@ type matcher struct {
 	text   []byte
 	runs   [8]run // the latest long runs
 	keyEnd int    // where the last private key ended
+
+	valueEnd, rereads int // where the last assigned value ended, and how many names it held
 }
 
 type run struct {
@@ -102,24 +120,26 @@ type run struct {
 
 // findPatterns appends the pattern matches and placeholders in text to spans.
 func (s *Scrubber) findPatterns(text []byte, spans []span) []span {
-	set, m, covered := compiledPatterns(), matcher{text: text}, 0
+	set, m := compiledPatterns(), matcher{text: text}
+	var reached map[*pattern]int // so that matches inside a match cost nothing
 	set.index.scan(text, func(id, at int) {
 		a := &set.anchors[id]
 		if at -= a.offset; !hasAt(text, at, a.text) {
 			return
 		}
 		start, end := m.match(a.pattern, at, at+len(a.text))
+		if end <= start || end <= reached[a.pattern] {
+			return
+		}
+		if reached == nil {
+			reached = map[*pattern]int{}
+		}
+		reached[a.pattern] = end
 		switch {
-		case end <= start:
 		case a.shape == placeholderShape:
 			spans = append(spans, span{start: start, end: end, rank: marker})
-		case a.shape == tokenShape && end <= covered: // a token inside a token
 		case !s.excepted(a.kind, text[start:end]):
-			sp := span{start: start, end: end, kind: a.kind, value: identity(text[start:end]), rank: byContext}
-			if a.shape == tokenShape {
-				sp.rank, covered = byShape, end
-			}
-			spans = append(spans, sp)
+			spans = append(spans, span{start: start, end: end, kind: a.kind, value: identity(text[start:end]), rank: a.rank()})
 		}
 	})
 	return spans
@@ -151,9 +171,9 @@ func (m *matcher) match(p *pattern, at, after int) (start, end int) {
 	case dsnShape:
 		return dsnPassword(m.text, at)
 	case fieldShape:
-		return connectionPassword(m.text, at, after)
+		return m.connectionPassword(at, after)
 	case envShape:
-		return envValue(m.text, at, after)
+		return m.envValue(at, after)
 	case headerShape:
 		return m.credentials(after)
 	case keyShape:
@@ -161,7 +181,7 @@ func (m *matcher) match(p *pattern, at, after int) (start, end int) {
 	case puttyShape:
 		return m.puttyKey(after)
 	case placeholderShape:
-		return at, placeholderEnd(m.text, after)
+		return at, placeholderEnd(m.text, after, compiledPatterns().kinds)
 	}
 	return 0, 0
 }
@@ -186,10 +206,7 @@ func (m *matcher) parts(p *pattern, start int) int {
 	if alnum.at(m.text, i) || p.random && !looksRandom(m.text[start:min(i, start+64)]) {
 		return 0
 	}
-	for m.text[i-1] == '.' { // it ends the sentence
-		i--
-	}
-	return i
+	return dot.start(m.text, i, len("...")) // dots end the sentence
 }
 
 // runEnd is set.end, with a memory: a run that is full of anchors is read once.

@@ -7,8 +7,10 @@ package scrub
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -121,12 +123,19 @@ func (s *Scrubber) find(text []byte, depth int) []span {
 	if depth == maxDepth {
 		return spans
 	}
-	for from := 0; ; {
+	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	for from, next, own := 0, 0, len(spans); ; {
 		start, end := known.obscured(text, from)
 		if start == end {
 			return spans
 		}
-		buffer := buffers.Get().(*[]byte)
+		// Context is better judged decoded, wherever the stretch holds all of it.
+		for ; next < own && spans[next].start < end; next++ {
+			if sp := &spans[next]; sp.rank == byContext && (start == 0 || sp.start >= start+maxContext) && sp.end < end {
+				sp.end = sp.start
+			}
+		}
+		buffer := buffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
 		*buffer = unescape((*buffer)[:0], text[start:end])
 		inner := s.find(*buffer, depth+1)
 		buffers.Put(buffer)
