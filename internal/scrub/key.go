@@ -60,7 +60,7 @@ func keyBodyEnd(text []byte, header int) (end int) {
 		switch {
 		case n == 0:
 			i = next
-		case n >= minKeyLine && (skipBreak(text, header) == start || (end > 0 || n >= 40) && keyData(text[start:i])):
+		case n >= minKeyLine && (skipBreak(text, max(header, end)) == start || (end > 0 || n >= 40) && keyData(text[start:i])):
 			end, limit, whole = i, i+laterGap, true
 		case end > 0 && whole && c != ' ' && skipBreak(text, end) == start:
 			end, whole = i, false // the last line, or one that was cut
@@ -82,7 +82,7 @@ func footerEnd(text []byte, i int) int {
 // key, though no line of it is full, rather than code or prose that names both.
 func smallBody(body []byte) bool {
 	c, _ := char(body, 0)
-	return (c == '\n' || c == '\r') && quote.count(body) == 0 && alnum.count(body) >= 8 && !contains(body, "...") && !standIn(bytes.TrimSpace(body))
+	return (c == '\n' || c == '\r') && quote.count(body) == 0 && alnum.count(body) >= 8 && !containsFold(body, "...", "xxxx") && !standIn(bytes.TrimSpace(body))
 }
 
 // keyData tells a line of base64 from a long name or path.

@@ -71,7 +71,8 @@ func (sp *span) join(other span) {
 func fitJSON(raw []byte, spans []span) []span {
 	fitted := make([]span, 0, len(spans))
 	for i := 0; i < len(raw) && len(spans) > 0; {
-		start, end, bare := i, i+1, false
+		var end int
+		start, bare := i, false
 		switch c := raw[i]; {
 		case c == '"':
 			start, end = i+1, stringEnd(raw, i+1)

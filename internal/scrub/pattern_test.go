@@ -171,6 +171,7 @@ func TestOrdinaryTextIsKept(t *testing.T) {
 		"connect(host=host, user=user, password=args.password)",
 		`const header = "-----BEGIN RSA PRIVATE KEY-----" // parsed by ParsePKCS1PrivateKeyFromBytes`,
 		"-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
+		armour("PRIVATE KEY", "XXXX\nXXXX"),
 		armour("CERTIFICATE", keyLines(3, "\n")), armour("PUBLIC KEY", keyLines(3, "\n")),
 	} {
 		expect(t, s, text, text)
@@ -208,6 +209,21 @@ func TestPrivateKeysAreMaskedWhole(t *testing.T) {
 		expect(t, s, c.before+c.secret+c.after, c.before+"<private-key>"+c.after)
 	}
 	expect(t, s, plain[:300]+"\n"+plain, "<private-key>\n<private-key>")
+}
+
+func TestKeyCutAnywhereLeaksLessThanAShortLine(t *testing.T) {
+	s, body := build(t, Options{}), wrap(base64.StdEncoding.EncodeToString(noise(500)), 64, "\n")
+	key := armour("PRIVATE KEY", body)
+	for cut := 0; cut < len(key); cut += 3 {
+		for _, piece := range []string{key[:cut] + " (cut)", "(cut) " + key[cut:]} {
+			got := s.Text(piece)
+			for i := range len(body) - 2*minKeyLine {
+				if strings.Contains(got, body[i:i+2*minKeyLine]) {
+					t.Fatalf("cut at %d: got %q", cut, got)
+				}
+			}
+		}
+	}
 }
 
 func TestKeyInAListOfLinesIsMasked(t *testing.T) {

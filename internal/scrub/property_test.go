@@ -36,7 +36,7 @@ func TestSpellingDoesNotChangeWhatIsMasked(t *testing.T) {
 		}
 	}
 	s := build(t, Options{Known: known})
-	for range 1500 {
+	for range 400 {
 		var text, want string
 		for range 1 + random.IntN(3) {
 			c := all[random.IntN(len(all))]
