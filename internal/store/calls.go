@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/countersign-dev/countersign/internal/ledger"
+)
+
+const (
+	selectCalls = `SELECT node, due, body, arguments, evidence, result FROM calls`
+	// selectEvidence leaves a large result on disk.
+	selectEvidence = `SELECT node, due, body, arguments, evidence, CASE WHEN evidence IS NULL THEN result END FROM calls`
+)
+
+func scanCall(rows *sql.Rows) (*ledger.Call, error) {
+	var node, due sql.NullInt64
+	var body sql.RawBytes
+	var arguments, evidence, result []byte
+	if err := rows.Scan(&node, &due, &body, &arguments, &evidence, &result); err != nil {
+		return nil, err
+	}
+	call := &ledger.Call{Stored: true, Node: node.Int64, Due: fromMillis(due.Int64), Evidence: evidence}
+	err := unmarshal(body, call)
+	call.Arguments, call.Result = arguments, result
+	return call, err
+}
+
+func (q querier) call(id string) (*ledger.Call, error) {
+	call, err := first(all(q, scanCall, selectCalls+` WHERE id = ?`, callNumber(id)))
+	if call != nil && call.ID != id {
+		return nil, err
+	}
+	return call, err
+}
+
+// Call returns a stored call.
+func (s *Store) Call(ctx context.Context, id string) (*ledger.Call, error) {
+	return s.reader(ctx).call(id)
+}
+
+func (b *batch) Call(id string) (*ledger.Call, error) { return querier(b.query).call(id) }
+
+func (b *batch) Keyed(key string) (*ledger.Call, error) {
+	return first(all(b.query, scanCall, selectCalls+` WHERE idempotency = ?`, key))
+}
+
+func (b *batch) Joinable(fingerprint string) ([]*ledger.Call, error) {
+	return all(b.query, scanCall, selectCalls+` WHERE joinable = ? ORDER BY id`, fingerprint)
+}
+
+func (b *batch) Waiting(run string, status ledger.Status) (int, error) {
+	n, err := first(all(b.query, scanInt, `SELECT COUNT(*) FROM calls WHERE run = ? AND inbox = ?`, ledger.Root(run), string(status)))
+	return int(n), err
+}
+
+// Calls lists calls, the newest first.
+func (s *Store) Calls(ctx context.Context, q ledger.CallQuery) ([]*ledger.Call, error) {
+	var f filter
+	if q.Run != "" {
+		if f.add(`run = ?`, text(q.Run)); q.Wrote {
+			f.add(`wrote = 1`)
+		}
+	} else {
+		f = inboxFilter(q)
+	}
+	if q.Before != "" {
+		f.add(`id < ?`, callNumber(q.Before))
+	}
+	query := selectCalls
+	if q.Evidence {
+		query = selectEvidence
+	}
+	var calls []*ledger.Call
+	size := 0
+	err := s.reader(ctx).each(func(rows *sql.Rows) error {
+		call, err := scanCall(rows)
+		if err != nil {
+			return err
+		}
+		calls = append(calls, call)
+		if size += call.Size(); q.Bytes > 0 && size >= q.Bytes {
+			return errEnough
+		}
+		return nil
+	}, query+f.where+` ORDER BY id DESC LIMIT ?`, append(f.args, q.Limit)...)
+	return calls, err
+}
+
+func inboxFilter(q ledger.CallQuery) filter {
+	var f filter
+	statuses := []any{"", "", ""}
+	for i, status := range q.Inbox[:min(len(q.Inbox), len(statuses))] {
+		statuses[i] = string(status)
+	}
+	f.add(`inbox IS NOT NULL AND inbox IN (?, ?, ?)`, statuses...)
+	f.unlessEmpty(`tenant = ?`, q.Tenant)
+	f.unlessEmpty(`person = ?`, q.User)
+	return f
+}
+
+// Waiting counts the calls in an inbox, by status. An empty tenant or user
+// stands for all.
+func (s *Store) Waiting(ctx context.Context, tenant, user string) (map[ledger.Status]int, error) {
+	f := inboxFilter(ledger.CallQuery{Inbox: []ledger.Status{ledger.Pending, ledger.Blocked, ledger.Unknown}, Tenant: tenant, User: user})
+	counts := map[ledger.Status]int{}
+	err := s.reader(ctx).each(func(rows *sql.Rows) error {
+		var status ledger.Status
+		var n int
+		err := rows.Scan(&status, &n)
+		counts[status] = n
+		return err
+	}, `SELECT inbox, COUNT(*) FROM calls`+f.where+` GROUP BY inbox`, f.args...)
+	return counts, err
+}
+
+// Due lists the calls that the gate's upkeep must look at.
+func (s *Store) Due(ctx context.Context, limit int) ([]*ledger.Call, error) {
+	return all(s.reader(ctx), scanCall, selectEvidence+` WHERE node = ? UNION ALL `+selectEvidence+` WHERE due <= ? LIMIT ?`,
+		ledger.Orphaned, s.Now().UnixMilli(), limit)
+}
+
+func (b *batch) writeCall(call *ledger.Call) error {
+	if callNumber(call.ID) == 0 {
+		return fmt.Errorf("%q is not a call id from NewID", call.ID)
+	}
+	bare := *call
+	bare.Arguments, bare.Result = nil, nil
+	body, err := marshal(&bare)
+	if err != nil {
+		return err
+	}
+	var inbox, joinable, wrote any
+	if call.Status.NeedsPerson() {
+		inbox = string(call.Status)
+	}
+	if call.Joinable {
+		joinable = call.Fingerprint
+	}
+	if call.Wrote {
+		wrote = 1
+	}
+	args := []any{
+		inbox, null(call.Key), joinable, null(call.Node), null(millis(call.Due)), wrote,
+		string(body), nullBytes(call.Arguments), nullBytes(call.Evidence), nullBytes(call.Result), callNumber(call.ID),
+	}
+	// Only a call that has been in an inbox has an expiry or a settlement.
+	if inbox != nil || !call.Expires.IsZero() || call.Settled != nil || call.Stored && call.Hosted && !call.Advisory {
+		b.signals = append(b.signals, "")
+	}
+	if call.Stored {
+		b.signals = append(b.signals, call.ID)
+		_, err = b.exec(`UPDATE calls SET inbox = ?, idempotency = ?, joinable = ?, node = ?, due = ?, wrote = ?,
+			body = ?, arguments = ?, evidence = ?, result = ? WHERE id = ?`, args...)
+		return err
+	}
+	_, err = b.exec(`INSERT INTO calls (inbox, idempotency, joinable, node, due, wrote, body, arguments, evidence, result, id, run, tenant, person)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, append(args, ledger.Root(call.Run), text(call.Caller.Tenant), text(call.Caller.User))...)
+	return err
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // the driver "sqlite"
+
+	"github.com/countersign-dev/countersign/internal/audit"
+	"github.com/countersign-dev/countersign/internal/ledger"
+)
+
+// ErrBusy means that another process owns the SQLite file.
+var ErrBusy = errors.New("another process is using the store")
+
+// sqlite is the dialect of a file that one process owns.
+type sqlite struct {
+	path string
+	lock *flock.Flock
+	wal  *os.File
+}
+
+// OpenSQLite opens the store in a file, creating it and its folder with private
+// permissions. The key is kept beside it, in path + ".key".
+func OpenSQLite(ctx context.Context, path string, opts Options) (*Store, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock")}, opts)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return s, nil
+}
+
+func openSQLite(ctx context.Context, d *sqlite, opts Options) (*Store, error) {
+	pragmas := url.Values{"_pragma": {"busy_timeout(5000)"}}
+	var key []byte
+	var err error
+	if opts.ReadOnly {
+		pragmas.Add("_pragma", "query_only(1)")
+		if _, err = os.Stat(d.path); err == nil {
+			key, _ = os.ReadFile(d.path + ".key") // the log can be read without it
+		}
+	} else {
+		// Commits do not sync by themselves; see commit.
+		pragmas["_pragma"] = append(pragmas["_pragma"], "journal_mode(WAL)", "synchronous(NORMAL)", "wal_autocheckpoint(4000)", "journal_size_limit(67108864)")
+		key, err = d.own()
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(d.path), "/"), RawQuery: pragmas.Encode()}
+	db, err := sql.Open("sqlite", name.String())
+	if err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(8)
+	types := strings.NewReplacer("{serial}", "INTEGER PRIMARY KEY", "{number}", "INTEGER PRIMARY KEY", "{bytes}", "BLOB", "{sorted}", "TEXT")
+	return start(ctx, db, d, migrator{dialect: goose.DialectSQLite3, types: types}, key, opts)
+}
+
+// own takes the file for this process, and returns its key.
+func (d *sqlite) own() ([]byte, error) {
+	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
+		return nil, err
+	}
+	if locked, err := d.lock.TryLock(); !locked {
+		if err == nil {
+			err = fmt.Errorf("%w; stop it, or use another state folder", ErrBusy)
+		}
+		return nil, err
+	}
+	if _, err := os.Stat(d.path); errors.Is(err, fs.ErrNotExist) {
+		// SQLite gives its other files the permissions of this one.
+		if err := os.WriteFile(d.path, nil, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	return loadKey(d.path + ".key")
+}
+
+const keyBytes = 32
+
+func loadKey(path string) ([]byte, error) {
+	key, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		key = make([]byte, keyBytes)
+		_, _ = rand.Read(key) // it cannot fail
+		err = writeDurably(path, key)
+	}
+	if err == nil && len(key) != keyBytes {
+		err = fmt.Errorf("%s is damaged; restore it from a backup, or remove it and lose the grants and the waiting calls that hold secrets", path)
+	}
+	return key, err
+}
+
+func writeDurably(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), path)
+}
+
+func (*sqlite) exclusive() bool { return true }
+
+func (*sqlite) rewrite(query string) string { return query }
+
+func (*sqlite) snapshot() sql.IsolationLevel { return sql.LevelDefault }
+
+func (*sqlite) begin(ctx context.Context, w *writer, _ []string) error {
+	_, err := w.exec(ctx, `BEGIN IMMEDIATE`)
+	return err
+}
+
+// commit syncs the write-ahead log itself, which is all that synchronous=FULL
+// adds to NORMAL. That pragma cannot be changed once a transaction has begun,
+// and only then is it known whether a step needs it. SQLite takes no locks on
+// the log file, so a second descriptor does not disturb it.
+func (d *sqlite) commit(ctx context.Context, w *writer, sync bool) error {
+	_, err := w.exec(ctx, `COMMIT`)
+	if err != nil || !sync {
+		return err
+	}
+	if d.wal == nil || w.fresh {
+		// The log is deleted when the last connection closes.
+		_ = d.wal.Close()
+		if d.wal, err = os.OpenFile(d.path+"-wal", os.O_RDWR, 0); err != nil {
+			return err
+		}
+		w.fresh = false
+	}
+	return d.wal.Sync()
+}
+
+// register continues the file's one chain. The lock shows that whoever held
+// calls before is gone.
+func (*sqlite) register(ctx context.Context, s *Store) (int64, error) {
+	const node = 1
+	var zero audit.Hash
+	_, err := s.db.ExecContext(ctx, `INSERT INTO nodes (id, seen, alive, seq, hash, base_seq, base_hash) VALUES (?, ?, 1, 0, ?, 0, ?)
+		ON CONFLICT (id) DO NOTHING`, node, s.Now().UnixMilli(), zero[:], zero[:])
+	if err == nil {
+		_, err = s.db.ExecContext(ctx, `UPDATE calls SET node = ? WHERE node IS NOT NULL`, ledger.Orphaned)
+	}
+	return node, err
+}
+
+func (d *sqlite) close() error {
+	_ = d.wal.Close() // nothing was written through it
+	return d.lock.Close()
+}
