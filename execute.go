@@ -1,0 +1,214 @@
+package countersign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/countersign-dev/countersign/internal/audit"
+	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/taint"
+)
+
+const (
+	// maxOutputBytes is the most that a tool may return.
+	maxOutputBytes = 64 << 20
+	// keptResultBytes is the size up to which every result is stored whole.
+	keptResultBytes = 8 << 10
+)
+
+// execute runs a claimed call's tool and records the outcome. It is the only
+// place where a tool runs.
+func (a *attempt) execute(caller context.Context) error {
+	ctx := caller
+	if a.rec.Stored {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(context.WithoutCancel(caller))
+		defer cancel(nil)
+		rec := a.rec
+		stop := context.AfterFunc(caller, func() {
+			if errors.Is(context.Cause(caller), ErrCanceled) {
+				cancel(ErrCanceled)
+			}
+			a.gate.letGo(&rec, false)
+		})
+		defer stop()
+	}
+	began := time.Now()
+	out, err := a.invoke(ctx)
+	return a.finish(caller, out, err, time.Since(began))
+}
+
+func (a *attempt) invoke(ctx context.Context) (out Output, err error) {
+	ctx, cancel := context.WithTimeout(ctx, a.tool.Timeout)
+	defer cancel()
+	defer recovered(&err)
+	out, err = a.tool.Run(ctx, a.request())
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("it did not answer in time: %w", err)
+	}
+	return out, err
+}
+
+// finish scrubs and labels a tool's output, and commits its taint, outcome and
+// record together. Only then may the result be released.
+func (a *attempt) finish(caller context.Context, out Output, failure error, took time.Duration) error {
+	g, rec := a.gate, &a.rec
+	status, result := outcomeOf(out, failure, rec.Risk != Read)
+	unstarted := errors.Is(failure, ErrNotStarted)
+	a.result = a.scrubber.JSON(result)
+	rec.Untrusted = (rec.Untrusted || out.Untrusted) && !unstarted
+	rec.Confidential = rec.Confidential || out.Private
+	if out.Untrusted {
+		rec.Fields = nil
+	}
+	if rec.Result = a.result; len(a.result) > keptResultBytes {
+		if rec.Shown {
+			rec.Evidence = taint.Condense(a.result)
+		}
+		if !rec.Stored && (len(a.result) <= rec.Limit || !rec.Shown) {
+			rec.Result = nil
+		}
+	}
+	logged, loggedCut := audit.Bound(a.result, audit.MaxResult)
+
+	var ended ledger.Call
+	abandoned := false
+	step := func(tx ledger.Tx) error {
+		ended = *rec
+		if rec.Hosted {
+			stored, err := tx.Call(rec.ID)
+			if err != nil {
+				return err
+			}
+			if err := reportable(stored); err != nil {
+				return err
+			}
+		}
+		run, root, err := g.family(tx.Run, rec.Caller, rec.Run)
+		if err != nil {
+			return err
+		}
+		g.label(tx, root, &ended)
+		if unstarted {
+			if err := a.refund(tx, &ended, run); err != nil {
+				return err
+			}
+		}
+		gone := abandoned || caller.Err() != nil
+		ended.Joinable = (ended.Joinable || ended.Stored && gone) && !(unstarted && a.approved == "")
+		g.end(&ended, status)
+		if ended.Stored && !ended.Joinable && a.call.Deliver != nil && rec.Risk != Read && !unstarted && rec.Key == "" {
+			ended.Node = g.store.Node()
+		}
+
+		var entry *audit.Entry
+		if ended.Stored {
+			entry = g.entry(audit.EventOutcome, &ended)
+		} else {
+			entry = a.attemptEntry(audit.EventCall, &ended)
+			entry.Cost, ended.Arguments, ended.Sealed = int64(a.tool.Price), a.logged, nil
+		}
+		entry.Result, entry.ResultCut, entry.Taints = logged, loggedCut, ended.Taints
+		entry.DurationMS = float64(took.Microseconds()) / 1000
+		tx.Append(entry)
+		put(tx, &ended)
+		if a.approved != "" {
+			tx.Sync()
+		}
+		return nil
+	}
+	err := g.store.Update(caller, a.locks(), step)
+	if err == nil {
+		a.rec = ended
+		return nil
+	}
+	if rec.Hosted {
+		return err
+	}
+	if !rec.Stored || rec.Risk == Read {
+		err = fmt.Errorf("the result is withheld, because it could not be recorded: %w", err)
+	} else {
+		err = &unrecorded{status: status, cause: err}
+	}
+	if rec.Stored {
+		abandoned = true
+		locks := a.locks()
+		g.persist("record the outcome of "+rec.ID, func(ctx context.Context) error { return g.store.Update(ctx, locks, step) })
+	}
+	return err
+}
+
+// unrecorded says that a write has ended, and that its outcome is not yet stored.
+type unrecorded struct {
+	status Status
+	cause  error
+}
+
+func (u *unrecorded) Error() string {
+	return fmt.Sprintf("the tool ended with the status %s, which could not be recorded: %v", u.status, u.cause)
+}
+
+// refund gives back what a call reserved, when its tool provably never started.
+func (a *attempt) refund(tx ledger.Tx, rec *ledger.Call, run *ledger.RunState) error {
+	rec.Key, rec.Wrote = "", false
+	in := a.in
+	if err := a.gate.loadTotals(tx, &in); err != nil {
+		return err
+	}
+	err := a.gate.reserve(tx, &in, run, -1)
+	tx.PutRun(run)
+	return err
+}
+
+// label passes a result's labels to the run that is about to see it.
+func (g *Gate) label(tx ledger.Tx, root *ledger.RunState, rec *ledger.Call) {
+	if !rec.Shown {
+		return
+	}
+	var source *ledger.Source
+	if rec.Untrusted {
+		source = &ledger.Source{Call: rec.ID, Name: rec.Tool, At: g.store.Now()}
+	}
+	if stain(tx, root, source, rec.Confidential) {
+		rec.Taints = true
+	}
+}
+
+// stain makes a run tainted or private, durably, and reports whether it was
+// clean until now.
+func stain(tx ledger.Tx, root *ledger.RunState, source *ledger.Source, private bool) (tainted bool) {
+	tainted = source != nil && root.Taint == nil
+	if tainted {
+		root.Taint = source
+	}
+	if tainted || private && !root.Private {
+		root.Private = root.Private || private
+		tx.PutRun(root)
+		tx.Sync()
+	}
+	return tainted
+}
+
+// letGo ends this node's hold on a call for its caller. Unless the result was
+// delivered, a retry joins the call from then on.
+func (g *Gate) letGo(rec *ledger.Call, delivered bool) {
+	step := func(tx ledger.Tx) error {
+		stored, err := tx.Call(rec.ID)
+		if stored == nil || stored.Node == 0 {
+			return err
+		}
+		if stored.Joinable = !delivered; stored.Status != Running {
+			ended := stored.Ended
+			g.end(stored, stored.Status)
+			stored.Ended = ended
+		}
+		put(tx, stored)
+		return nil
+	}
+	update := func(ctx context.Context) error { return g.store.Update(ctx, []string{ledger.Root(rec.Run)}, step) }
+	if update(context.Background()) != nil {
+		g.persist("release "+rec.ID, update)
+	}
+}

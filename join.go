@@ -1,0 +1,84 @@
+package countersign
+
+import (
+	"context"
+
+	"github.com/countersign-dev/countersign/internal/audit"
+	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/policy"
+)
+
+// joinEarly looks for an earlier call before any look-up or preview is made.
+func (a *attempt) joinEarly(ctx context.Context) error {
+	if a.parent != nil {
+		return nil
+	}
+	var joined *ledger.Call
+	err := a.gate.store.Update(ctx, a.locks(), func(tx ledger.Tx) (err error) {
+		rec := a.rec
+		joined, err = a.join(tx, &rec)
+		return err
+	})
+	if err == nil {
+		a.joined = joined
+	}
+	return err
+}
+
+// join returns the earlier call that answers this one, if there is one, and logs
+// the repeat. It refuses rec if its key was used for other arguments.
+func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (*ledger.Call, error) {
+	if rec.Fingerprint == "" || rec.Status == Invalid || rec.Key == "" && rec.Risk == Read && rec.Verdict == Allow {
+		return nil, nil
+	}
+	earlier, err := a.earlier(tx)
+	if earlier == nil || err != nil {
+		return nil, err
+	}
+	if earlier.Fingerprint != rec.Fingerprint {
+		rec.Status, rec.Decision = Invalid, policy.Decision{Verdict: Deny, Rule: "idempotency", Reason: "this idempotency key was used " +
+			"for a call with other arguments. Use a new key for a new call, or the same arguments to get that call's result"}
+		return nil, nil
+	}
+	entry := a.gate.entry(audit.EventJoin, earlier)
+	entry.Run = rec.Run
+	tx.Append(entry)
+	return earlier, nil
+}
+
+func (a *attempt) earlier(tx ledger.Tx) (*ledger.Call, error) {
+	if a.rec.Key != "" {
+		if keyed, err := tx.Keyed(a.rec.Key); keyed != nil || err != nil {
+			return keyed, err
+		}
+	}
+	candidates, err := tx.Joinable(a.rec.Fingerprint)
+	if err != nil {
+		return nil, err
+	}
+	// A harness that gives a new key means a new call. A model may not.
+	deliberate := a.rec.Key != "" && !a.modelKey
+	now := a.gate.store.Now()
+	for _, c := range candidates {
+		sameRun := c.Run == a.rec.Run && c.Epoch == a.root.Epoch
+		var joins bool
+		switch {
+		case overdue(c, now):
+		case c.Status == Declined:
+			joins = sameRun && !a.root.Told.After(c.Ended)
+		case deliberate:
+		case c.Status == Blocked:
+			// The user may since have named the destination, or a grant may cover it.
+			joins = sameRun && a.rec.Verdict == Block
+		case c.Status == Pending:
+			joins = sameRun
+		default:
+			// A retry must not repeat an effect, even from a new conversation.
+			joins = sameRun || c.Status == Unknown || c.Status == Running && !c.Ready
+		}
+		if joins {
+			return c, nil
+		}
+	}
+	return nil, nil
+}

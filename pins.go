@@ -1,0 +1,139 @@
+package countersign
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/strictjson"
+)
+
+// A pin is the definition of a server's tool as it was first seen, or last
+// accepted for everyone.
+type pin struct {
+	Digest     string          `json:"digest"`
+	Definition json.RawMessage `json:"definition"`
+	// Accepted holds, by tenant, a later digest that its approver accepted.
+	Accepted map[string]string `json:"accepted,omitempty"`
+}
+
+const pinKind = "pin"
+
+func pinDoc(t *tool) ledger.Doc {
+	return ledger.Doc{Kind: pinKind, ID: hashOf(t.server, t.Name)}
+}
+
+func (g *Gate) pinOf(t *tool) pin {
+	return pin{Digest: t.digest, Definition: g.settings.Load().scrubber.JSON(t.Definition)}
+}
+
+func (t *tool) held(c Caller) bool {
+	return t.change != nil && (c.Has(Admin) || t.change.Accepted[c.Tenant] != t.digest)
+}
+
+func (t *tool) diff() string {
+	before, _ := strictjson.Value(t.change.Definition)
+	after, _ := strictjson.Value(t.Definition)
+	return Diff(t.Name, pretty(before), pretty(after))
+}
+
+// pinAndPublish compares a server's tools with their pins and makes them
+// current. The caller holds the registry's lock.
+func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) error {
+	checked := make([]*tool, len(tools))
+	err := g.store.Update(ctx, []string{pinKind}, func(tx ledger.Tx) error {
+		for i, t := range tools {
+			fresh := *t
+			fresh.change, checked[i] = nil, &fresh
+			if t.Definition == nil || t.fault != "" {
+				continue
+			}
+			doc := pinDoc(t)
+			pinned, err := ledger.Decode[pin](tx.Doc(doc.Kind, doc.ID))
+			if err == nil && pinned == nil {
+				err = ledger.Put(tx, doc, g.pinOf(t))
+			} else if err == nil && pinned.Digest != t.digest {
+				fresh.change = pinned
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		// Unchecked definitions are not served, and the old ones are out of date.
+		checked, err = nil, fmt.Errorf("pin the tools of %s: %w", server, err)
+	}
+	g.registry.byServer[server] = checked
+	g.registry.publish()
+	return err
+}
+
+// refreshPins learns of changes that were accepted on another node.
+func (g *Gate) refreshPins(ctx context.Context) error {
+	g.registry.mu.Lock()
+	defer g.registry.mu.Unlock()
+	changed := false
+	defer func() {
+		if changed {
+			g.registry.publish()
+		}
+	}()
+	for _, tools := range g.registry.byServer {
+		for i, t := range tools {
+			if t.change == nil {
+				continue
+			}
+			pinned, err := ledger.Decode[pin](g.store.Doc(ctx, pinKind, pinDoc(t).ID))
+			if err != nil {
+				return err
+			}
+			fresh := *t
+			if fresh.change = pinned; pinned != nil && pinned.Digest == t.digest {
+				fresh.change = nil
+			}
+			tools[i], changed = &fresh, true
+		}
+	}
+	return nil
+}
+
+// AcceptChange releases a held tool whose new definition has this digest: for
+// the approver's tenant, or for all if the caller is an admin.
+func (g *Gate) AcceptChange(ctx context.Context, caller Caller, name, digest string) error {
+	if err := need(caller, Approver, Admin); err != nil {
+		return err
+	}
+	t := g.registry.find(name)
+	switch {
+	case t == nil || t.Definition == nil:
+		return fmt.Errorf("%w: no server has a tool %.80q", ErrNotFound, name)
+	case t.digest != digest:
+		return fmt.Errorf("%w: %s has another definition than the one you saw; look at it again", ErrConflict, name)
+	}
+	err := g.store.Update(ctx, []string{pinKind}, func(tx ledger.Tx) error {
+		doc := pinDoc(t)
+		pinned, err := ledger.Decode[pin](tx.Doc(doc.Kind, doc.ID))
+		if err != nil {
+			return err
+		}
+		if pinned == nil || caller.Has(Admin) {
+			pinned = new(g.pinOf(t))
+		} else {
+			if pinned.Accepted == nil {
+				pinned.Accepted = map[string]string{}
+			}
+			pinned.Accepted[caller.Tenant] = digest
+		}
+		entry := g.event("tool-accepted", caller)
+		entry.Tool, entry.Server, entry.Digest = t.Name, t.server, digest
+		audited(tx, entry)
+		return ledger.Put(tx, doc, pinned)
+	})
+	if err != nil {
+		return err
+	}
+	return g.refreshPins(ctx)
+}

@@ -1,0 +1,84 @@
+package countersign
+
+import (
+	"context"
+	"slices"
+
+	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/taint"
+)
+
+// The bounds of a run's evidence. What lies beyond them vouches for nothing.
+const (
+	evidenceRequests = 64
+	evidenceCalls    = 256
+	evidenceWrites   = 1024
+	evidenceBytes    = 8 << 20
+)
+
+// trace finds where each of the call's destinations came from. It looks further
+// back only while some are not vouched for.
+func (a *attempt) trace(ctx context.Context) error {
+	dests := a.in.Destinations
+	if a.traced || len(dests) == 0 {
+		return nil
+	}
+	for _, calls := range [...]int{0, 16, evidenceCalls} {
+		evidence, err := a.evidence(ctx, calls)
+		if err != nil {
+			return err
+		}
+		taint.Trace(dests, evidence)
+		if !slices.ContainsFunc(dests, func(d taint.Destination) bool { return !d.Origin.Vouched() }) {
+			break
+		}
+	}
+	a.traced = true
+	return nil
+}
+
+// evidence loads the user's requests, and what the run's latest calls showed
+// the model.
+func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, error) {
+	store, root := a.gate.store, a.root
+	e := taint.Evidence{List: a.set.trusted}
+	var err error
+	e.Requests, err = ledger.DecodeAll[string](store.Docs(ctx, ledger.DocQuery{Kind: requestKind, Scope: requestScope(root), Limit: evidenceRequests}))
+	if err != nil || calls == 0 {
+		return e, err
+	}
+	results, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Limit: calls, Evidence: true, Bytes: evidenceBytes})
+	if err != nil {
+		return e, err
+	}
+	// Writes are read second, so that none that a result could reflect is missed.
+	writes, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Wrote: true, Limit: evidenceWrites, Evidence: true, Bytes: evidenceBytes})
+	if err != nil {
+		return e, err
+	}
+	size := 0
+	for _, w := range writes {
+		if size += w.Size(); w.Epoch == root.Epoch && w.ID != a.rec.ID {
+			e.Written = append(e.Written, w.Arguments)
+		}
+	}
+	// A result can repeat what the model stored earlier, so none vouches unless
+	// all that the tainted model stored is known.
+	complete := len(writes) < evidenceWrites && size < evidenceBytes || writes[len(writes)-1].Epoch != root.Epoch
+
+	for _, c := range results {
+		source := taint.Source{Call: c.ID, Tool: c.Tool, Arguments: c.Arguments, Result: c.Evidence}
+		if source.Result == nil {
+			source.Result = c.Result
+		}
+		// Without the arguments, an echo of them cannot be told from a finding.
+		if !c.Shown || c.Epoch != root.Epoch || source.Result == nil || c.Arguments == nil {
+			continue
+		}
+		if complete && c.Status == OK {
+			source.Trusted, source.Fields = !c.Untrusted, c.Fields
+		}
+		e.Sources = append(e.Sources, source)
+	}
+	return e, nil
+}
