@@ -62,7 +62,7 @@ func (a *attempt) takePreview(ctx context.Context, shown bool) (b *attempt, text
 	arguments := a.raw
 	standIn := t.standIn(func(ctx context.Context, req Request) (Output, error) {
 		text, err := t.Preview(ctx, req)
-		return Output{Text: text}, err
+		return Output{Text: text, Untrusted: t.UntrustedPreview}, err
 	})
 	if t.Preview == nil {
 		members, err := strictjson.Split(a.raw)

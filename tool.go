@@ -56,6 +56,9 @@ type Tool struct {
 
 	// Preview says what a call would do, without doing it. See [Typed] and [Diff].
 	Preview func(context.Context, Request) (string, error)
+	// UntrustedPreview says that Preview can show a stranger's text, although
+	// the tool's output is trusted. A model that asks for it is then tainted.
+	UntrustedPreview bool
 	// DryRun names a boolean argument that makes the tool only say what it
 	// would do. It is the one argument that can lower a risk.
 	DryRun string
