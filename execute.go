@@ -35,9 +35,12 @@ func (a *attempt) execute(caller context.Context) error {
 		})
 		defer stop()
 	}
+	keepUndo := a.prepareUndo(ctx)
 	began := time.Now()
 	out, err := a.invoke(ctx)
-	return a.finish(caller, out, err, time.Since(began))
+	took := time.Since(began)
+	keepUndo(out, err)
+	return a.finish(caller, out, err, took)
 }
 
 func (a *attempt) invoke(ctx context.Context) (out Output, err error) {

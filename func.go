@@ -26,10 +26,8 @@ func Func[In, Out any](t Tool, fn func(context.Context, Caller, In) (Out, error)
 	t.Run = func(ctx context.Context, req Request) (Output, error) {
 		out, err := typed(ctx, req)
 		if err != nil {
-			for _, open := range []error{ErrUnknown, ErrNotStarted, context.Canceled, context.DeadlineExceeded} {
-				if errors.Is(err, open) {
-					return Output{}, err
-				}
+			if outcomeOpen(err) || errors.Is(err, ErrNotStarted) {
+				return Output{}, err
 			}
 			return Output{Text: err.Error(), Failed: true}, nil
 		}
@@ -44,8 +42,13 @@ func Func[In, Out any](t Tool, fn func(context.Context, Caller, In) (Out, error)
 	return t
 }
 
-// Typed adapts a function on decoded arguments for [Tool.Preview] or
-// [Tool.Owns]. The result returns when its context ends, even if fn does not.
+// outcomeOpen reports whether a function's error leaves open what it did.
+func outcomeOpen(err error) bool {
+	return errors.Is(err, ErrUnknown) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// Typed adapts a function on decoded arguments for [Tool.Preview], [Tool.Owns]
+// or [Tool.Undo]. The result returns when its context ends, even if fn does not.
 func Typed[In, Out any](fn func(context.Context, Caller, In) (Out, error)) func(context.Context, Request) (Out, error) {
 	type answer struct {
 		out Out

@@ -65,6 +65,13 @@ type Tool struct {
 	// PreviewWith builds the preview from a read tool.
 	PreviewWith *PreviewLookup
 
+	// Undo takes a call back, for [Gate.Undo]. Its arguments are that call's
+	// Output.Undo. It must return ErrChanged if the target is not as the call
+	// left it. Its errors are read as those of a function given to [Func].
+	Undo func(context.Context, Request) (string, error)
+	// UndoWith calls a companion tool instead.
+	UndoWith *UndoCall
+
 	// Bind sets arguments to CEL expressions such as "caller.tenant", and hides
 	// them from the model.
 	Bind map[string]string
@@ -147,6 +154,9 @@ type Output struct {
 	Failed bool
 	// Untrusted and Private label this output, whatever the tool's own labels.
 	Untrusted, Private bool
+	// Undo is what [Tool.Undo] will need, such as the old and new values. It is
+	// kept as JSON, encrypted, and the model never sees it.
+	Undo any
 }
 
 // tool is a Tool made ready for calls. It does not change once registered.
@@ -169,6 +179,7 @@ type tool struct {
 	trustedWhen *policy.Expr
 	owner       *lookup
 	target      *lookup
+	companion   *companion
 }
 
 type binding struct {
@@ -214,6 +225,9 @@ func (t *tool) compile() (err error) {
 		return errors.New("its price, timeout and result size cannot be negative")
 	}
 	if t.bind, err = compileBindings(t.Bind); err != nil {
+		return err
+	}
+	if t.companion, err = compileUndo(t.UndoWith); err != nil {
 		return err
 	}
 	if t.TrustedWhen != "" {

@@ -72,6 +72,10 @@ type Record struct {
 	Changed string `json:"changed,omitempty"`
 	// Settled is a person's word on an unknown outcome.
 	Settled *Approval `json:"settled,omitzero"`
+	// Undoable says that a person can undo the call, and UndoneBy names the
+	// call that did.
+	Undoable bool   `json:"undoable,omitzero"`
+	UndoneBy string `json:"undone_by,omitempty"`
 
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -135,6 +139,8 @@ type Call struct {
 	Sealed []byte `json:"sealed,omitempty"`
 	// Meta is the encrypted MCP _meta of a call that waits.
 	Meta []byte `json:"meta,omitempty"`
+	// Undo is the encrypted plan for undoing the call.
+	Undo []byte `json:"undo,omitempty"`
 	// Script names the argument that holds a shell script.
 	Script string `json:"script,omitempty"`
 	// Epoch is that of the run when the call was made.
