@@ -233,7 +233,7 @@ func (p *plan) mount(c Command, hide []string) error {
 	}
 	// A program named by its whole path brings its own file, and no more.
 	if path, err := exec.LookPath(c.Argv[0]); err == nil && filepath.IsAbs(c.Argv[0]) && !offlimits.Within(filepath.Clean(path), visible...) {
-		if target, err := filepath.EvalSymlinks(path); err == nil && !offlimits.Within(target, hide...) {
+		if target, err := filepath.EvalSymlinks(path); err == nil && !offlimits.Hidden(target, hide) {
 			p.step(inner.OpPath, target)
 			if !offlimits.Within(target, visible...) {
 				set(target, readable)

@@ -29,6 +29,7 @@ type found struct {
 // scan lists what is protected below roots, following no links.
 func scan(roots, hide []string) []found {
 	var all []found
+	patterns := slices.DeleteFunc(slices.Clone(hide), func(path string) bool { return !offlimits.IsPattern(path) })
 	var walk func(dir string, vendored bool)
 	walk = func(dir string, vendored bool) {
 		add := func(f found) {
@@ -47,7 +48,10 @@ func scan(roots, hide []string) []found {
 			return
 		}
 		for _, e := range entries {
-			kind := offlimits.Name(e.Name())
+			kind := offlimits.In(filepath.Base(dir), e.Name())
+			if len(patterns) > 0 && offlimits.Hidden(dir+"/"+e.Name(), patterns) {
+				kind = offlimits.Secret
+			}
 			if kind == offlimits.ReadOnly && vendored {
 				kind = offlimits.Open
 			}

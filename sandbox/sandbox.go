@@ -40,19 +40,19 @@ type Options struct {
 	// Read and Write list folders and files to mount, at their own paths.
 	// Inside them, .env files and key folders are hidden, and git's folder
 	// and agent settings are read-only.
-	Read  []string `yaml:"read"`
-	Write []string `yaml:"write"`
-	// Hide lists more paths that stay out of reach inside any mount.
-	Hide []string `yaml:"hide"`
+	Read  []string
+	Write []string
+	// Hide lists more paths, or patterns with * and **, that stay out of reach inside any mount.
+	Hide []string
 	// Hosts lists what may be reached through the proxy: names, *.names,
 	// addresses and CIDR ranges. Ports are 80 and 443 unless ":port" follows.
 	// A private or loopback address must be listed itself.
-	Hosts []string `yaml:"hosts"`
+	Hosts []string
 	// Credentials are added to requests by the proxy; commands never hold them.
-	Credentials []Credential `yaml:"credentials"`
+	Credentials []Credential
 	// ClosedPorts are ports of this machine that stay closed even if listed.
-	ClosedPorts []uint16 `yaml:"-"`
-	Limits      Limits   `yaml:"limits"`
+	ClosedPorts []uint16
+	Limits      Limits
 }
 
 // A Credential is a header that the proxy adds to each request for one origin:
@@ -61,29 +61,16 @@ type Credential = egress.Credential
 
 // Limits bound a command with all its children. Zero means the default.
 type Limits struct {
-	Time      time.Duration `yaml:"time"`      // wall clock; default 10 minutes
-	CPU       time.Duration `yaml:"cpu"`       // default 10 minutes
-	Memory    Size          `yaml:"memory"`    // default 2 GiB
-	Processes int           `yaml:"processes"` // threads count too; default 512
-	Disk      Size          `yaml:"disk"`      // files written, /tmp included; default 1 GiB
-	Output    Size          `yaml:"output"`    // stdout and stderr together; default 64 MiB
+	Time      time.Duration // wall clock; default 10 minutes
+	CPU       time.Duration // default 10 minutes
+	Memory    Size          // default 2 GiB
+	Processes int           // threads count too; default 512
+	Disk      Size          // files written, /tmp included; default 1 GiB
+	Output    Size          // stdout and stderr together; default 64 MiB
 }
 
-// A Size is a number of bytes. As text it takes a unit: "512MiB", "2 GB".
+// A Size is a number of bytes.
 type Size int64
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (s *Size) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > 1<<60 {
-		return fmt.Errorf("%q is not a size; write one like 512MiB", text)
-	}
-	*s = Size(n)
-	return nil
-}
-
-// MarshalText implements [encoding.TextMarshaler].
-func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
 
@@ -166,8 +153,8 @@ func mountable(read, write, hide []string) (_, _ []string, err error) {
 		if filepath.Dir(path) == path || offlimits.Within(path, "/proc", "/sys") || path == "/dev" {
 			return nil, nil, fmt.Errorf("sandbox: cannot mount %q: list the folders that the command needs", given[i])
 		}
-		kind := offlimits.Name(filepath.Base(path))
-		if offlimits.Within(path, hide...) || kind == offlimits.Secret || kind == offlimits.ReadOnly && i >= len(read) {
+		kind := offlimits.In(filepath.Base(filepath.Dir(path)), filepath.Base(path))
+		if offlimits.Hidden(path, hide) || kind == offlimits.Secret || kind == offlimits.ReadOnly && i >= len(read) {
 			return nil, nil, fmt.Errorf("sandbox: cannot mount %q: it is protected", given[i])
 		}
 	}

@@ -133,11 +133,11 @@ func TestConfinedRemovalStaysInTheWorkspace(t *testing.T) {
 }
 
 func TestConfinedProtectedFiles(t *testing.T) {
-	secret := []string{".env", "app/.ENV.local", ".ssh/key", "deep/state/db", "linked", "node_modules/x/.env"}
+	secret := []string{".env", "app/.ENV.local", ".ssh/key", "deep/state/db", "linked", "app/a.pem", ".docker/config.json", "node_modules/x/.env"}
 	fixed := []string{".git/hooks/pre-commit", ".git/config", ".claude/settings.json", "app/.mcp.json"}
 	dir := tree(t, slices.Concat(secret, fixed, []string{".env.example"})...)
 	check(t, os.Symlink("linked", dir+"/.env.production"))
-	s := newSandbox(t, sandbox.Options{Write: []string{dir}, Hide: []string{dir + "/deep/state"}})
+	s := newSandbox(t, sandbox.Options{Write: []string{dir}, Hide: []string{dir + "/deep/state", dir + "/**/*.pem"}})
 
 	run(t, s, "sh", "-c", "mv .git moved-git; mv deep moved-deep; ln .env hard; chmod 100 app")
 	if _, out := run(t, s, "sh", "-c", "chmod 700 app; cat hard moved-deep/state/db "+strings.Join(secret, " ")); strings.Contains(out, "canary") {

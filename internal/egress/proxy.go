@@ -21,9 +21,9 @@ const maxConns = 128
 
 // A Credential is a header that the proxy adds to each request for one origin.
 type Credential struct {
-	URL    string `yaml:"url"`    // the origin, such as https://api.example.com
-	Header string `yaml:"header"` // default: Authorization
-	Value  string `yaml:"value"`
+	URL    string // the origin, such as https://api.example.com
+	Header string // default: Authorization
+	Value  string
 }
 
 // A Proxy is an HTTP proxy that reaches only what its Guard allows. It ends

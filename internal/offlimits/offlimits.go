@@ -4,7 +4,10 @@ package offlimits
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // A Kind says how a file or folder is kept from tools.
@@ -28,7 +31,7 @@ func Name(name string) Kind {
 	case ".env.example", ".env.sample", ".env.template", ".env.dist":
 		return Open
 	case ".env", ".envrc", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store",
-		".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials", ".credentials.json", ".claude.json",
+		".netrc", "_netrc", ".vault-token", ".pgpass", ".npmrc", ".pypirc", ".git-credentials", ".credentials.json", ".claude.json",
 		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519",
 		".countersign", "countersign.yaml", "countersign.yml":
 		return Secret
@@ -43,11 +46,25 @@ func Name(name string) Kind {
 	return Open
 }
 
+// In is Name for an element of the folder called parent.
+func In(parent, name string) Kind {
+	if strings.HasPrefix(parent, ".") {
+		switch strings.ToLower(parent + "/" + name) {
+		case ".docker/config.json", ".config/gcloud", ".config/gh", ".config/countersign", ".cargo/credentials", ".cargo/credentials.toml",
+			".terraform.d/credentials.tfrc.json", ".codex/auth.json", ".gemini/oauth_creds.json":
+			return Secret
+		case ".config/git", ".config/fish", ".config/autostart", ".config/systemd":
+			return ReadOnly
+		}
+	}
+	return Name(name)
+}
+
 // Path returns the strictest kind among the elements of a relative path.
 func Path(path string) Kind {
-	kind := Open
+	kind, parent := Open, ""
 	for name := range strings.SplitSeq(filepath.ToSlash(path), "/") {
-		kind = max(kind, Name(name))
+		kind, parent = max(kind, In(parent, name)), name
 	}
 	return kind
 }
@@ -62,6 +79,16 @@ func Within(path string, dirs ...string) bool {
 		}
 	}
 	return false
+}
+
+// IsPattern reports whether a path to hide is a pattern, with ** for any folders.
+func IsPattern(path string) bool { return strings.ContainsAny(path, "*?[{") }
+
+// Hidden reports whether path is within one of the paths or patterns in hide.
+func Hidden(path string, hide []string) bool {
+	return Within(path, hide...) || slices.ContainsFunc(hide, func(pattern string) bool {
+		return IsPattern(pattern) && doublestar.PathMatchUnvalidated(filepath.Join(pattern, "**"), path)
+	})
 }
 
 // Resolve makes paths absolute and follows their links, as far as they exist.

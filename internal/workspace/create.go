@@ -103,7 +103,7 @@ func transfer(from *os.Root, name string, to *os.Root, toName string, perm fs.Fi
 }
 
 func (m *Manager) hidden(name string) bool {
-	return offlimits.Within(filepath.Join(m.source, name), m.hide...)
+	return offlimits.Hidden(filepath.Join(m.source, name), m.hide)
 }
 
 func (m *Manager) create(ctx context.Context, key, run string) (err error) {
@@ -157,7 +157,7 @@ func (m *Manager) list(ctx context.Context) ([]string, error) {
 				return err
 			}
 			name, _ := filepath.Rel(m.source, path)
-			switch skip := d.Name() == ".git" || offlimits.Path(name) == offlimits.Secret || m.hidden(name) || !utf8.ValidString(name); {
+			switch skip := d.Name() == ".git" || m.Protects(name) == offlimits.Secret || !utf8.ValidString(name); {
 			case skip && d.IsDir():
 				return fs.SkipDir
 			case !skip && (d.Type().IsRegular() || d.Type() == fs.ModeSymlink):

@@ -199,7 +199,7 @@ func (m *Manager) ignored(ctx context.Context, names []string) map[string]bool {
 // refusal says why c is never applied, if so.
 func (m *Manager) refusal(w *Workspace, c Change) string {
 	switch {
-	case offlimits.Path(c.Path) != offlimits.Open || m.hidden(c.Path):
+	case m.Protects(c.Path) != offlimits.Open:
 		return "the path is protected"
 	case !utf8.ValidString(c.Path) || strings.ContainsFunc(c.Path, unicode.IsControl):
 		return "its name is not plain text"
@@ -209,7 +209,7 @@ func (m *Manager) refusal(w *Workspace, c Change) string {
 		target, _ := w.Root.Readlink(c.Path)
 		to := path.Join(path.Dir(c.Path), target)
 		// In a clean target, ".." cannot follow another link.
-		if path.IsAbs(target) || path.Clean(target) != target || !filepath.IsLocal(to) || offlimits.Path(to) != offlimits.Open || m.hidden(to) {
+		if path.IsAbs(target) || path.Clean(target) != target || !filepath.IsLocal(to) || m.Protects(to) != offlimits.Open {
 			return "it links to a protected path, or out of the workspace"
 		}
 	}

@@ -15,7 +15,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/countersign-dev/countersign/internal/offlimits"
@@ -70,6 +72,17 @@ func New(opts Options) (*Manager, error) {
 func shortHash(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	return hex.EncodeToString(sum[:12])
+}
+
+// Source returns the folder that runs work on.
+func (m *Manager) Source() string { return m.source }
+
+// Protects says how far a path in a workspace is kept from tools.
+func (m *Manager) Protects(name string) offlimits.Kind {
+	if m.hidden(name) {
+		return offlimits.Secret
+	}
+	return offlimits.Path(name)
 }
 
 // A Workspace is one run's copy. It is valid only inside [Manager.With].
@@ -204,6 +217,21 @@ func (w *Workspace) Untrusted(name string, content []byte) bool {
 	sum := sha256.Sum256(content)
 	was, ok := base[filepath.ToSlash(name)]
 	return !ok || was.Untrusted || was.Sum != hex.EncodeToString(sum[:])
+}
+
+// UntrustedNames reports whether a tainted run may have chosen any of these file names.
+func (w *Workspace) UntrustedNames(names []string) bool {
+	if !w.AnyUntrusted() {
+		return false
+	}
+	base, err := w.base()
+	known := map[string]bool{}
+	for name, e := range base {
+		for ; !e.Untrusted && name != "." && !known[name]; name = path.Dir(name) {
+			known[name] = true
+		}
+	}
+	return err != nil || slices.ContainsFunc(names, func(name string) bool { return !known[name] })
 }
 
 func (w *Workspace) base() (base map[string]entry, err error) {
