@@ -17,6 +17,7 @@ import (
 // commands lists the commands, one file each.
 func commands(a *app) []*cobra.Command {
 	return []*cobra.Command{
+		a.serveCommand(),
 		a.shutdownCommand(),
 	}
 }

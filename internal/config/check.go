@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/countersign-dev/countersign"
 )
 
 // check finds the faults that no single value shows.
@@ -50,7 +52,7 @@ func (c *Config) checkCallers() (problems []error) {
 	approves := map[[2]string]bool{}
 	for i := range c.Callers {
 		caller, at := &c.Callers[i], item("callers", i)
-		caller.Tenant = cmp.Or(caller.Tenant, "default")
+		caller.Tenant = cmp.Or(caller.Tenant, DefaultTenant)
 		has := func(a, b string) bool { return slices.Contains(caller.Roles, a) || slices.Contains(caller.Roles, b) }
 		approver, identity := has("approver", "admin"), [2]string{caller.Tenant, caller.Name}
 		hash, err := caller.Hash()
@@ -89,7 +91,10 @@ func (c Caller) Hash() (hash [sha256.Size]byte, err error) {
 func (c *Config) checkServers() (problems []error) {
 	for _, name := range slices.Sorted(maps.Keys(c.Servers)) {
 		s, at := c.Servers[name], "servers."+name
+		problems = append(problems, c.checkTools(at+".tools", s.Tools)...)
 		switch {
+		case name == "" || name == Builtin || name == Hosted:
+			problems = append(problems, c.Errorf(at, "Countersign uses that name for its own tools; choose another"))
 		case (s.URL == "") == (len(s.Command) == 0):
 			problems = append(problems, c.Errorf(at, "give either url or command"))
 		case s.URL != "" && !isHTTP(s.URL):
@@ -100,6 +105,21 @@ func (c *Config) checkServers() (problems []error) {
 			problems = append(problems, c.Errorf(at+".headers", "only a url has headers; for a command use env"))
 		case len(s.Command) == 1 && strings.Contains(s.Command[0], " ") && !strings.ContainsAny(strings.Fields(s.Command[0] + "x")[0], `/\`):
 			problems = append(problems, c.Errorf(at+".command", "no shell splits the command; write it as a list, such as [npx, -y, some-server]"))
+		}
+	}
+	return problems
+}
+
+func (c *Config) checkTools(at string, tools map[string]Tool) (problems []error) {
+	for _, name := range slices.Sorted(maps.Keys(tools)) {
+		settings, tool := tools[name], countersign.Tool{Name: name}
+		settings.Apply(&tool)
+		err := tool.Check()
+		if settings.Output == "trusted" && (settings.TrustedWhen != "" || settings.TrustedFields != nil) {
+			err = errors.New("`output: trusted` trusts every result whole; remove it to use trusted_when or trusted_fields")
+		}
+		if err != nil {
+			problems = append(problems, c.Errorf(at+"."+name, "%v", err))
 		}
 	}
 	return problems

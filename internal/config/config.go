@@ -2,26 +2,33 @@
 // tags that decoder lists, and run `go test ./internal/config -update`.
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/countersign-dev/countersign"
+)
 
 // Config is the whole file, with defaults filled in and references expanded.
 type Config struct {
-	State     Path              `yaml:"state" value:"client" doc:"The folder for the SQLite file, keys and local credentials. Default: the user's state folder."`
-	Database  string            `yaml:"database" doc:"A PostgreSQL URL, for several nodes. Default: SQLite in the state folder."`
-	Listen    Listen            `yaml:"listen" doc:"Where the two listeners are."`
-	Mode      string            `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have been stopped, and stops nothing."`
-	Taint     string            `yaml:"taint" enum:"guarded,strict" doc:"strict denies every external call in a run that has read untrusted content."`
-	Approvals Approvals         `yaml:"approvals" doc:"How calls wait for a person."`
-	Budgets   Budgets           `yaml:"budgets" doc:"Caps on what a run, a tenant and a caller can use."`
-	Results   Results           `yaml:"results" doc:"Limits on what tools return."`
-	Model     Model             `yaml:"model" doc:"The model behind the chat."`
-	Callers   []Caller          `yaml:"callers" doc:"Who may connect. With none, the server makes local credentials."`
-	Servers   map[string]Server `yaml:"servers" doc:"The MCP servers to guard, by name. With none, the note tools are served."`
-	Rules     []Rule            `yaml:"rules" doc:"Verdicts for the calls that match. Deny beats ask, and ask beats allow."`
-	Trusted   []string          `yaml:"trusted_destinations" doc:"Addresses, domains and patterns that are always vouched for."`
-	Protected []Path            `yaml:"protected_paths" doc:"Files and folders that no call may touch, besides Countersign's own."`
-	Secrets   Secrets           `yaml:"secrets" doc:"What is scrubbed, besides the credentials in this file."`
-	Drain     time.Duration     `yaml:"drain" doc:"How long running calls may take to finish at shutdown. Default: 30s."`
+	State       Path                  `yaml:"state" value:"client" doc:"The folder for the SQLite file, keys and local credentials. Default: the user's state folder."`
+	Database    string                `yaml:"database" doc:"A PostgreSQL URL, for several nodes. Default: SQLite in the state folder."`
+	Listen      Listen                `yaml:"listen" doc:"Where the two listeners are."`
+	Mode        string                `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have been stopped, and stops nothing."`
+	Taint       string                `yaml:"taint" enum:"guarded,strict" doc:"strict denies every external call in a run that has read untrusted content."`
+	Approvals   Approvals             `yaml:"approvals" doc:"How calls wait for a person."`
+	Budgets     Budgets               `yaml:"budgets" doc:"Caps on what a run, a tenant and a caller can use."`
+	Results     Results               `yaml:"results" doc:"Limits on what tools return."`
+	Model       Model                 `yaml:"model" doc:"The model behind the chat."`
+	Callers     []Caller              `yaml:"callers" doc:"Who may connect. With none, the server makes local credentials."`
+	Servers     map[string]Server     `yaml:"servers" doc:"The MCP servers to guard, by name. With none, the note tools are served."`
+	Notes       *bool                 `yaml:"notes" doc:"Whether the note tools are served. Default: only with no servers."`
+	HostedTools map[string]HostedTool `yaml:"hosted_tools" doc:"Tools that their caller runs itself, once the gate has decided."`
+	Rules       []Rule                `yaml:"rules" doc:"Verdicts for the calls that match. Deny beats ask, and ask beats allow."`
+	Trusted     []string              `yaml:"trusted_destinations" doc:"Addresses, domains and patterns that are always vouched for."`
+	Protected   []string              `yaml:"protected_paths" doc:"Files and folders that no call may touch, besides Countersign's own."`
+	Unprotected []string              `yaml:"unprotected_paths" doc:"Exceptions to the well-known credential and settings files that are protected."`
+	Secrets     Secrets               `yaml:"secrets" doc:"What is scrubbed, besides the credentials in this file."`
+	Drain       time.Duration         `yaml:"drain" doc:"How long running calls may take to finish at shutdown. Default: 30s."`
 
 	// File is the absolute path of the file, or "" for the defaults.
 	File string `yaml:"-"`
@@ -29,6 +36,8 @@ type Config struct {
 	Credentials []Credential `yaml:"-"`
 	// SecretFiles are the files that ${file:PATH} read.
 	SecretFiles []string `yaml:"-"`
+	// Stamp is the Stamp of Files, from just before each was read.
+	Stamp string `yaml:"-"`
 
 	lines map[string]int // by setting
 }
@@ -61,35 +70,36 @@ type Listen struct {
 type Approvals struct {
 	Hold       time.Duration `yaml:"hold" doc:"How long an MCP call is held before it is answered pending. Default: 45s."`
 	Expire     time.Duration `yaml:"expire" doc:"How long a call can wait for a decision. Default: 24h."`
-	MaxPending int           `yaml:"max_pending" doc:"How many calls of one run may wait at once."`
+	MaxPending int           `yaml:"max_pending" doc:"How many calls of one run may wait at once. Default: 100."`
 }
 
-// An Amount is an exact decimal number, such as 12.50.
-type Amount string
+// A Limit is written as a whole number or as "unlimited". Once loaded it is as
+// the gate takes it: zero for the default, and countersign.None for a written 0.
+type Limit int64
 
-// Budgets are caps. One that is nil takes its default.
+// Budgets cap what a run, a tenant and a caller can use.
 type Budgets struct {
-	Calls          *int64        `yaml:"calls" doc:"Calls per run. Default: 5000."`
-	ExternalCalls  *int64        `yaml:"external_calls" doc:"External calls per run. Default: 10."`
-	Repeats        *int64        `yaml:"repeats" doc:"Identical calls in a row. Default: 20."`
-	Tokens         *int64        `yaml:"tokens" doc:"Model tokens per run. Default: no cap."`
-	Time           time.Duration `yaml:"time" doc:"How long after it was opened a run may make calls. Default: no cap."`
-	Spend          Amount        `yaml:"spend" doc:"Tool prices and model usage, per tenant and UTC day. Default: no cap."`
-	Sums           []Sum         `yaml:"sums" doc:"Caps on the totals of arguments, per tenant and UTC day."`
-	CallsPerSecond *int64        `yaml:"calls_per_second" doc:"Calls a second, per caller. Default: 1000."`
+	Calls          Limit               `yaml:"calls" doc:"Calls per run. Default: 5000."`
+	ExternalCalls  Limit               `yaml:"external_calls" doc:"External calls per run. Default: 10."`
+	Repeats        Limit               `yaml:"repeats" doc:"Identical calls in a row. Default: 20."`
+	Tokens         Limit               `yaml:"tokens" doc:"Model tokens per run. Default: no cap."`
+	Time           time.Duration       `yaml:"time" doc:"How long after it was opened a run may make calls. Default: no cap."`
+	Spend          *countersign.Amount `yaml:"spend" doc:"Tool prices and model usage, per tenant and UTC day. Default: no cap."`
+	Sums           []Sum               `yaml:"sums" doc:"Caps on the totals of arguments, per tenant and UTC day."`
+	CallsPerSecond Limit               `yaml:"calls_per_second" doc:"Calls a second, per caller. Default: 1000."`
 }
 
 // A Sum caps the daily total of one argument.
 type Sum struct {
-	Name     string `yaml:"name" doc:"Sums with one name share a total. Default: the argument."`
-	Tool     string `yaml:"tool" required:"true" doc:"The tools whose calls count; * stands for any text."`
-	Argument string `yaml:"argument" required:"true" doc:"The argument to add up, as a dotted path."`
-	Limit    Amount `yaml:"limit" required:"true" doc:"The most that the total may reach in a day."`
+	Name     string             `yaml:"name" doc:"Sums with one name share a total. Default: the argument."`
+	Tool     string             `yaml:"tool" required:"true" doc:"The tools whose calls count; * stands for any text."`
+	Argument string             `yaml:"argument" required:"true" doc:"The argument to add up, as a dotted path."`
+	Limit    countersign.Amount `yaml:"limit" required:"true" doc:"The most that the total may reach in a day."`
 }
 
 // Results limits what tools return.
 type Results struct {
-	MaxSize Size `yaml:"max_size" doc:"Where a result is cut for the model, such as 256KiB."`
+	MaxSize Size `yaml:"max_size" doc:"Where a result is cut for the model, such as 256KiB. Default: 16MiB."`
 }
 
 // A Caller is a name with a token and roles.

@@ -69,7 +69,7 @@ func TestTheDocumentedConfigLoads(t *testing.T) {
 	setVariables(t)
 	cfg := parse(t, sample)
 	send := cfg.Servers["mail"].Tools["send_email"]
-	got := fmt.Sprintln(filepath.ToSlash(string(cfg.State)), cfg.Approvals.Hold, *cfg.Budgets.ExternalCalls, cfg.Callers[1].Token, send.Risk, send.Destinations, cfg.Rules[1].Shell)
+	got := fmt.Sprintln(filepath.ToSlash(string(cfg.State)), cfg.Approvals.Hold, cfg.Budgets.ExternalCalls, cfg.Callers[1].Token, send.Risk, send.Destinations, cfg.Rules[1].Shell)
 	if want := "/etc/gate/state 45s 10 fake-DANA_TOKEN external [to cc] git push *\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

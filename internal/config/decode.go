@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/policy"
 )
 
 // Limits on a config, far above real use. Aliases can make a small file large.
@@ -235,7 +239,7 @@ func (d *decoder) set(v reflect.Value, text string, tag reflect.StructTag) error
 	}
 	switch p := v.Addr().Interface().(type) {
 	case *Path:
-		path, err := d.cfg.resolve(text)
+		path, err := resolve(d.cfg.Dir(), text)
 		*p = Path(path)
 		return err
 	case *Size:
@@ -244,6 +248,17 @@ func (d *decoder) set(v reflect.Value, text string, tag reflect.StructTag) error
 			return fmt.Errorf("%q is not a size; write it like 4096, 64KiB or 10MB", text)
 		}
 		*p = Size(size)
+	case *countersign.Amount:
+		var err error
+		*p, err = policy.ParseAmount(word)
+		return err
+	case *Limit:
+		if word == "unlimited" {
+			*p = countersign.Unlimited
+		} else if setPlain(v, text) != nil {
+			return fmt.Errorf("%q is not allowed here; write a whole number, or unlimited", text)
+		}
+		*p = cmp.Or(*p, countersign.None)
 	case *time.Duration:
 		var err error
 		*p, err = ParseDuration(word)

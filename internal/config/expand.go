@@ -64,15 +64,16 @@ func (d *decoder) expand(text, at, use string) (string, error) {
 
 func (d *decoder) lookUp(ref string) (string, error) {
 	if name, ok := strings.CutPrefix(ref, "file:"); ok {
-		path, err := d.cfg.resolve(name)
+		path, err := resolve(d.cfg.Dir(), name)
 		if err != nil {
 			return "", err
 		}
+		stamp := Stamp(path)
 		data, err := readFile(path, 1<<20)
 		if err != nil {
 			return "", fmt.Errorf("%w; create the file or correct the path", err)
 		}
-		d.cfg.SecretFiles = append(d.cfg.SecretFiles, path)
+		d.cfg.SecretFiles, d.cfg.Stamp = append(d.cfg.SecretFiles, path), d.cfg.Stamp+stamp
 		return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), nil
 	}
 	name, fallback, hasFallback := strings.Cut(ref, ":-")
@@ -125,7 +126,7 @@ func (c *Config) addSecret(setting, value string) {
 }
 
 // resolve makes a path from the file absolute.
-func (c *Config) resolve(path string) (string, error) {
+func resolve(dir, path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
@@ -136,7 +137,7 @@ func (c *Config) resolve(path string) (string, error) {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
 	}
-	return filepath.Abs(filepath.Join(c.Dir(), path))
+	return filepath.Abs(filepath.Join(dir, path))
 }
 
 func readFile(path string, limit int64) ([]byte, error) {

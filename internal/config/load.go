@@ -91,11 +91,16 @@ func load(file string, client bool) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	stamp := Stamp(file)
 	data, err := readFile(file, maxFileBytes)
 	if err != nil {
 		return nil, &Error{File: file, Problem: fmt.Sprintf("cannot read the config: %v; correct --config, or create one with `countersign init`", cmp.Or(errors.Unwrap(err), err))}
 	}
-	return parse(file, data, client)
+	cfg, err := parse(file, data, client)
+	if err == nil {
+		cfg.Stamp = stamp + cfg.Stamp
+	}
+	return cfg, err
 }
 
 // Parse is [Load] for text that is, or is about to be, in the named file.
@@ -128,10 +133,16 @@ func parse(file string, data []byte, client bool) (*Config, error) {
 		}
 		cfg.State = Path(dir)
 	}
+	for name, s := range cfg.Servers {
+		s.Dir = cmp.Or(s.Dir, Path(cfg.Dir()))
+		cfg.Servers[name] = s
+	}
+	problems := cfg.prefixLookups()
 	if !client {
-		if problems := cfg.check(); len(problems) > 0 {
-			return nil, errors.Join(problems[:min(len(problems), maxProblems)]...)
-		}
+		problems = append(problems, cfg.check()...)
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems[:min(len(problems), maxProblems)]...)
 	}
 	return cfg, nil
 }

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/countersign-dev/countersign"
 )
 
 // JSONSchema describes the config file to editors.
@@ -25,7 +27,9 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	switch {
 	case t == reflect.TypeFor[time.Duration]():
 		return object{"type": []string{"string", "integer"}, "pattern": `^(0|[0-9]+d|([0-9.]+(ns|us|ms|s|m|h))+)$|\$\{.+\}`, "maximum": 0}
-	case t == reflect.TypeFor[Size]():
+	case t == reflect.TypeFor[countersign.Amount]():
+		return orReference(object{"type": "number", "minimum": 0})
+	case t == reflect.TypeFor[Size](), t == reflect.TypeFor[Limit]():
 		return object{"type": []string{"string", "integer"}}
 	}
 	switch t.Kind() {

@@ -122,7 +122,7 @@ func (d Dir) Own(ctx context.Context) (release func(), err error) {
 		return nil, err
 	}
 	return func() {
-		_ = os.Remove(d.Path(serverFile))
+		d.Withdraw()
 		unlock()
 	}, nil
 }
@@ -146,6 +146,9 @@ func (d Dir) Publish(s Server) error {
 	}
 	return d.WriteFile(serverFile, append(data, '\n'))
 }
+
+// Withdraw makes clients wait for the next server, while this one drains.
+func (d Dir) Withdraw() { _ = os.Remove(d.Path(serverFile)) }
 
 // Owned reports whether a live process owns the folder.
 func (d Dir) Owned() bool {
