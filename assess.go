@@ -37,6 +37,7 @@ func (a *attempt) assess() {
 		in.Risk = Read
 	}
 	a.rec.Risk, a.rec.Untrusted, a.rec.Confidential, a.rec.Fields = in.Risk, !trusted, t.Private, t.TrustedFields
+	a.rec.Unvouching = t.Unvouching
 	a.rec.Limit, a.rec.Script = cmp.Or(t.MaxResult, a.set.MaxResult), t.Shell
 
 	if a.secret != "" && (in.Risk == External || len(in.Destinations) > 0) {

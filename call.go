@@ -38,7 +38,9 @@ type Call struct {
 
 	// Hosted describes a tool that is not registered, and that the caller's host
 	// runs and may never report on. It must come from your code, not the model.
+	// Server names its server, for rules.
 	Hosted *Tool
+	Server string
 	// HostAsks says that the host of a tool without Run will ask its user. Such
 	// a call is then claimed at once, with the verdict Ask, unless a rule names
 	// its approvers.
@@ -148,7 +150,7 @@ func (a *attempt) findTool() {
 	if a.tool = a.gate.registry.find(a.call.Tool); a.call.Hosted != nil {
 		def := *a.call.Hosted
 		def.Name, def.Run = a.call.Tool, nil
-		a.tool, _ = prepare("", def) // validate refuses a tool with a fault
+		a.tool, _ = prepare(a.call.Server, def) // validate refuses a tool with a fault
 	}
 	if a.tool == nil || !a.tool.visible(a.rec.Caller) {
 		a.tool, a.rec.Tool = nil, fmt.Sprintf("%.*s", maxNameBytes, a.scrubber.Text(a.call.Tool))

@@ -71,18 +71,18 @@ func textResult(text string, failed bool) []byte {
 
 // withNotice adds the gate's own words to a result, after the tool's.
 func withNotice(result []byte, notice string) []byte {
-	members, _ := strictjson.Split(result) // it has been checked
+	members, _ := strictjson.Reopen(result)
 	blocks, _ := strictjson.Elements(members.Get("content"))
 	return members.Set("content", strictjson.Array(nil, append(blocks, textBlock(nil, notice)))).Append(nil)
 }
 
 // resultText returns a result's text blocks, or if it has none, its JSON.
 func resultText(result []byte) string {
-	members, _ := strictjson.Split(result)
+	members, _ := strictjson.Reopen(result)
 	blocks, _ := strictjson.Elements(members.Get("content"))
 	var texts []string
 	for _, block := range blocks {
-		if fields, _ := strictjson.Split(block); fields.Text("type") == "text" {
+		if fields, _ := strictjson.Reopen(block); fields.Text("type") == "text" {
 			texts = append(texts, fields.Text("text"))
 		}
 	}
@@ -97,7 +97,7 @@ func resultText(result []byte) string {
 // resultValue returns what CEL sees of a result: its structured content, or its
 // text as JSON, or its text.
 func resultValue(result []byte) any {
-	members, _ := strictjson.Split(result)
+	members, _ := strictjson.Reopen(result)
 	if value, err := strictjson.Value(members.Get("structuredContent")); err == nil {
 		return value
 	}

@@ -68,7 +68,7 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 	}
 	if rec.Result = a.result; len(a.result) > keptResultBytes {
 		if rec.Shown {
-			rec.Evidence = taint.Condense(a.result)
+			rec.Evidence = taint.Condense(a.result, rec.Fields...)
 		}
 		if !rec.Stored && (len(a.result) <= rec.Limit || !rec.Shown) {
 			rec.Result = nil

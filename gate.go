@@ -156,6 +156,9 @@ func (g *Gate) SetPolicy(p Policy) error {
 // that it handles; this is for text that does not pass through it.
 func (g *Gate) Scrub(text string) string { return g.settings.Load().scrubber.Text(text) }
 
+// ScrubJSON is Scrub for valid JSON, which stays valid.
+func (g *Gate) ScrubJSON(raw []byte) []byte { return g.settings.Load().scrubber.JSON(raw) }
+
 // Close refuses new calls, answers those that wait for a person with Pending,
 // and waits for running ones until ctx ends. Writes that are still running then
 // become Unknown when the store is next opened.

@@ -153,7 +153,7 @@ func (g *Gate) issue(tx ledger.Tx, issuer Caller, grant *Grant) error {
 	if err != nil {
 		return err
 	}
-	entry.Arguments, entry.ArgumentsCut = boundArguments(g.settings.Load().scrubber.JSON(scope))
+	entry.Arguments, entry.ArgumentsCut = boundArguments(g.ScrubJSON(scope))
 	audited(tx, entry)
 	return g.putGrant(tx, grant)
 }

@@ -91,5 +91,5 @@ func (g *Gate) Admit(ctx context.Context, agent Caller, run, source string, trus
 			return nil, err
 		}
 	}
-	return g.settings.Load().scrubber.JSON(raw), nil
+	return g.ScrubJSON(raw), nil
 }

@@ -112,7 +112,7 @@ func (a *attempt) ran(b *attempt) bool {
 // that have passed t's checks.
 func (t *tool) standIn(run func(context.Context, Request) (Output, error)) *tool {
 	return &tool{server: t.server, trustedWhen: t.trustedWhen, Tool: Tool{
-		Name: t.Name, Risk: Read, Run: run, Trusted: t.Trusted, Private: t.Private, Dirs: t.Dirs, Timeout: t.Timeout, MaxResult: t.MaxResult,
+		Name: t.Name, Risk: Read, Run: run, Trusted: t.Trusted, Unvouching: true, Private: t.Private, Dirs: t.Dirs, Timeout: t.Timeout, MaxResult: t.MaxResult,
 	}}
 }
 

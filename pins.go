@@ -25,7 +25,7 @@ func pinDoc(t *tool) ledger.Doc {
 }
 
 func (g *Gate) pinOf(t *tool) pin {
-	return pin{Digest: t.digest, Definition: g.settings.Load().scrubber.JSON(t.Definition)}
+	return pin{Digest: t.digest, Definition: g.ScrubJSON(t.Definition)}
 }
 
 func (t *tool) held(c Caller) bool {

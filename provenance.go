@@ -3,6 +3,8 @@ package countersign
 import (
 	"context"
 	"slices"
+	"sort"
+	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/taint"
@@ -57,9 +59,10 @@ func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, erro
 		return e, err
 	}
 	size := 0
+	var written []time.Time
 	for _, w := range writes {
 		if size += w.Size(); w.Epoch == root.Epoch && w.ID != a.rec.ID {
-			e.Written = append(e.Written, w.Arguments)
+			e.Written, written = append(e.Written, w.Arguments), append(written, w.Created)
 		}
 	}
 	// A result can repeat what the model stored earlier, so none vouches unless
@@ -75,9 +78,10 @@ func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, erro
 		if !c.Shown || c.Epoch != root.Epoch || source.Result == nil || c.Arguments == nil {
 			continue
 		}
-		if complete && c.Status == OK {
+		if complete && c.Status == OK && !c.Unvouching {
 			source.Trusted, source.Fields = !c.Untrusted, c.Fields
 		}
+		source.LaterWrites = sort.Search(len(written), func(i int) bool { return !written[i].After(c.Ended) })
 		e.Sources = append(e.Sources, source)
 	}
 	return e, nil

@@ -138,7 +138,6 @@ type ToolInfo struct {
 // lists all, disabled and held ones too.
 func (g *Gate) Tools(caller Caller) []ToolInfo {
 	set := g.settings.Load()
-	person := caller.Has(Approver, Admin)
 	infos := []ToolInfo{}
 	for _, t := range g.listed(set, caller) {
 		info := ToolInfo{
@@ -147,12 +146,24 @@ func (g *Gate) Tools(caller Caller) []ToolInfo {
 			Server: t.server, Risk: t.Risk, Trusted: t.Trusted, Destinations: t.Destinations,
 			Previews: t.previews(), Hosted: t.Run == nil && t.own == nil, Fault: set.scrubber.Text(t.fault),
 		}
-		if person && t.held(caller) {
+		if t.held(caller) { // only a person is shown a held tool
 			info.Change, info.Digest = set.scrubber.Text(t.diff()), t.digest
 		}
 		infos = append(infos, info)
 	}
 	return infos
+}
+
+// Tool returns a tool as it was registered, hidden or not, if the caller can see
+// it. Its Run is left out, since only the pipeline runs tools.
+func (g *Gate) Tool(caller Caller, name string) (def Tool, server string, ok bool) {
+	t := g.registry.find(name)
+	if t == nil || !t.visible(caller) {
+		return Tool{}, "", false
+	}
+	def = t.Tool
+	def.Run = nil
+	return def, t.server, true
 }
 
 func (g *Gate) listed(set *settings, caller Caller) []*tool {

@@ -77,7 +77,7 @@ func (g *Gate) page(rec *ledger.Call, result []byte, offset int) []byte {
 		end--
 	}
 	// A client refuses a success that lacks the structured content it was promised.
-	members, _ := strictjson.Split(result)
+	members, _ := strictjson.Reopen(result)
 	failed := rec.Status != OK || offset == 0 && members.Get("structuredContent") != nil
 	notice := fmt.Sprintf("The tool's result is over the limit of %d bytes, so only its text is given. This is bytes %d to %d of %d.", rec.Limit, start, end, len(text))
 	if end < len(text) {

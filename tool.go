@@ -39,6 +39,9 @@ type Tool struct {
 	Trusted bool
 	// TrustedWhen is a CEL condition on the call under which that is so.
 	TrustedWhen string
+	// Unvouching keeps trusted output from vouching for destinations. Set it
+	// where the model can choose the output, as with a shell.
+	Unvouching bool
 	// TrustedFields are dotted paths in an untrusted, structured result whose
 	// values can vouch for destinations.
 	TrustedFields []string
@@ -202,7 +205,7 @@ func prepare(server string, def Tool) (*tool, error) {
 	t := &tool{Tool: def, server: server}
 	t.Timeout = cmp.Or(t.Timeout, 10*time.Minute)
 	if t.Shell != "" {
-		t.Risk = cmp.Or(t.Risk, Read)
+		t.Risk, t.Unvouching = cmp.Or(t.Risk, Read), true
 	}
 	t.Risk = cmp.Or(t.Risk, External)
 	err := t.compile()

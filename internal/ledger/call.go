@@ -153,6 +153,8 @@ type Call struct {
 	Confidential bool `json:"confidential,omitzero"`
 	// Shown says that the result is for the model, and so is evidence.
 	Shown bool `json:"shown,omitzero"`
+	// Unvouching says that the result vouches for nothing, though it is trusted.
+	Unvouching bool `json:"unvouching,omitzero"`
 	// Fields are the trusted paths of an untrusted result.
 	Fields []string `json:"fields,omitempty"`
 	// Limit is the size at which the result is cut for the model.
