@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
 func (b *batch) writeEntry(entry *audit.Entry) error {
+	entry.Tenant = text(entry.Tenant)
 	body, err := marshal(entry)
 	if err != nil {
 		return err
@@ -20,7 +22,7 @@ func (b *batch) writeEntry(entry *audit.Entry) error {
 	}
 	b.head, b.entries = b.head.Next(body), append(b.entries, entry)
 	_, err = b.exec(`INSERT INTO audit (chain, seq, at, tenant, hash, body) VALUES (?, ?, ?, ?, ?, ?)`,
-		b.head.Chain, b.head.Seq, entry.Time.UnixMilli(), text(entry.Tenant), b.head.Hash[:], string(body))
+		b.head.Chain, b.head.Seq, entry.Time.UnixMilli(), entry.Tenant, b.head.Hash[:], string(body))
 	return err
 }
 
@@ -86,14 +88,12 @@ func (s *Store) Verify(ctx context.Context) (Verified, error) {
 	verifier := audit.NewVerifier(bases)
 	var broken error
 	err = q.each(func(rows *sql.Rows) error {
-		link, tenant, err := scanLink(rows)
+		link, filed, err := scanLink(rows)
 		if err != nil {
 			return err
 		}
-		broken = verifier.Add(link)
-		// The column decides who is shown the record.
-		if members, _ := strictjson.Split(link.Body); broken == nil && text(members.Text("tenant")) != tenant {
-			broken = fmt.Errorf("%w: record %d of chain %d is filed under another tenant", audit.ErrBroken, link.Seq, link.Chain)
+		if broken = verifier.Add(link); broken == nil && filingOf(link.Body) != filed {
+			broken = fmt.Errorf("%w: record %d of chain %d is filed under another tenant or time", audit.ErrBroken, link.Seq, link.Chain)
 		}
 		if broken != nil {
 			return errEnough
@@ -106,4 +106,10 @@ func (s *Store) Verify(ctx context.Context) (Verified, error) {
 		}
 	}
 	return Verified{Records: verifier.Records, Heads: heads}, err
+}
+
+func filingOf(body []byte) filing {
+	members, _ := strictjson.Reopen(body) // its hash shows that we wrote it
+	at, _ := time.Parse(time.RFC3339, members.Text("time"))
+	return filing{tenant: members.Text("tenant"), at: at.UnixMilli()}
 }

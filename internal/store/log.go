@@ -13,13 +13,19 @@ import (
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
-const selectLinks = `SELECT id, chain, seq, hash, tenant, body FROM audit`
+const selectLinks = `SELECT id, chain, seq, hash, tenant, at, body FROM audit`
 
-func scanLink(rows *sql.Rows) (link audit.Link, tenant string, err error) {
+// A filing is the columns by which searches find a record.
+type filing struct {
+	tenant string
+	at     int64
+}
+
+func scanLink(rows *sql.Rows) (link audit.Link, filed filing, err error) {
 	var hash sql.RawBytes
-	err = rows.Scan(&link.Cursor, &link.Chain, &link.Seq, &hash, &tenant, &link.Body)
+	err = rows.Scan(&link.Cursor, &link.Chain, &link.Seq, &hash, &filed.tenant, &filed.at, &link.Body)
 	copy(link.Hash[:], hash)
-	return link, tenant, err
+	return link, filed, err
 }
 
 // A LogQuery selects records of the log.

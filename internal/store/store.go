@@ -163,7 +163,7 @@ func (s *Store) reader(ctx context.Context) querier {
 	return func(query string, args ...any) (*sql.Rows, error) {
 		stmt, ok := s.statements.Load(query)
 		if !ok {
-			fresh, err := s.db.PrepareContext(ctx, s.dialect.rewrite(query)) //nolint:sqlclosecheck // kept until the database closes
+			fresh, err := s.db.PrepareContext(ctx, s.dialect.rewrite(query)) // kept until the database closes
 			if err != nil {
 				return nil, err
 			}

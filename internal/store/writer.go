@@ -27,7 +27,7 @@ func (w *writer) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 		}
 		w.conn, w.statements, w.fresh = conn, map[string]*sql.Stmt{}, true
 	}
-	stmt, err := w.conn.PrepareContext(ctx, w.store.dialect.rewrite(query)) //nolint:sqlclosecheck // closed by disconnect
+	stmt, err := w.conn.PrepareContext(ctx, w.store.dialect.rewrite(query)) // closed by disconnect
 	if err == nil {
 		w.statements[query] = stmt
 	}
@@ -35,7 +35,7 @@ func (w *writer) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 }
 
 func (w *writer) exec(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	stmt, err := w.prepare(ctx, query) //nolint:sqlclosecheck // closed by disconnect
+	stmt, err := w.prepare(ctx, query) // closed by disconnect
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (w *writer) exec(ctx context.Context, query string, args ...any) (sql.Resul
 }
 
 func (w *writer) query(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	stmt, err := w.prepare(ctx, query) //nolint:sqlclosecheck // closed by disconnect
+	stmt, err := w.prepare(ctx, query) // closed by disconnect
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,262 @@
+package countersign_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+)
+
+func TestAnApprovedCallRunsOnceWithTheStoredBytes(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(remove))
+	const arguments = `{"z":9007199254740993,"a":1.10}`
+	res := g.Want(cs.Pending, "", "remove", arguments)
+	wantText(t, res.Message, "Nothing has run", res.ID, "risk:irreversible")
+	tool.want(t, 0)
+
+	equal(t, string(g.Show(res.ID).Arguments), arguments)
+	equal(t, g.Approve(res.ID).Status, cs.OK)
+	equal(t, string(tool.requests[0].Arguments), arguments)
+
+	// The repeat collects the result, whatever its key order. The next is a new call.
+	again := g.Want(cs.OK, "", "remove", `{"a":1.1, "z":9007199254740993}`)
+	equal(t, again.ID, res.ID)
+	if next := g.Want(cs.Pending, "", "remove", arguments); next.ID == res.ID {
+		t.Fatal("one approval served two calls")
+	}
+	tool.want(t, 1)
+
+	var story string
+	for _, e := range w.log(res.ID) {
+		story += fmt.Sprintf("%s/%s/%s ", e.Event, e.Status, e.Approver)
+	}
+	equal(t, story, "call/pending/ decision/running/approver resume/running/approver outcome/ok/approver join/ok/approver ")
+}
+
+func TestRacingApprovalsRunTheToolOnce(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	gates := []*gatetest.Gate{w.gate(cs.Policy{}, tool.tool(remove)), w.gate(cs.Policy{}, tool.tool(remove))}
+	rec := gates[0].Show(gates[0].Want(cs.Pending, "", "remove", `{}`).ID)
+	together(100, func(i int) {
+		if _, err := gates[i%2].Decide(t.Context(), gates[0].Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest}); err != nil {
+			t.Error(err)
+		}
+	})
+	equal(t, gates[0].Show(rec.ID).Status, cs.OK)
+	for _, g := range gates {
+		check(t, g.Close(t.Context()))
+	}
+	tool.want(t, 1)
+}
+
+func TestADecisionNeedsTheDigestAndCannotBeReversed(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	first, other := g.Show(g.Do("", "remove", `{"id":1}`).ID), g.Show(g.Do("", "remove", `{"id":2}`).ID)
+	decide := func(id string, a cs.Approval) error { return second(g.Decide(t.Context(), g.Approver, id, a)) }
+	wantErr(t, decide(first.ID, cs.Approval{Approve: true}), cs.ErrConflict)
+	wantErr(t, decide(first.ID, cs.Approval{Approve: true, Digest: other.Digest}), cs.ErrConflict)
+
+	check(t, decide(first.ID, cs.Approval{Digest: first.Digest, Reason: "wrong note"}))
+	check(t, decide(first.ID, cs.Approval{Digest: first.Digest}))
+	wantErr(t, decide(first.ID, cs.Approval{Approve: true, Digest: first.Digest}), cs.ErrConflict)
+	equal(t, g.Show(other.ID).Status, cs.Pending)
+
+	g.Approve(other.ID)
+	wantErr(t, decide(other.ID, cs.Approval{Digest: other.Digest}), cs.ErrConflict)
+	tool.want(t, 1)
+}
+
+func TestADeclineReachesTheModelAndIsNotAskedAgainUntilTheUserSpeaks(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(remove))
+	run := g.Open("tidy up")
+	g.Decline(g.Want(cs.Pending, run, "remove", `{}`).ID, "keep it for the audit")
+	for range 2 {
+		wantText(t, g.Want(cs.Declined, run, "remove", `{}`).Text(), "Nothing ran", "keep it for the audit")
+	}
+	g.Want(cs.Pending, g.Open("another chat"), "remove", `{}`)
+
+	check(t, g.Tell(t.Context(), g.Agent, run, cs.Input{Request: "I changed my mind"}))
+	g.Want(cs.Pending, run, "remove", `{}`)
+}
+
+func TestIdenticalPendingCallsMergeAndAreCapped(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{MaxPending: 2}, new(spy).tool(remove))
+	together(30, func(int) { g.Do("", "remove", `{"id":1}`) })
+	inbox, _, err := g.Records(t.Context(), g.Approver, cs.Query{})
+	check(t, err)
+	equal(t, len(inbox), 1)
+
+	g.Want(cs.Pending, "", "remove", `{"id":2}`)
+	equal(t, g.Want(cs.Denied, "", "remove", `{"id":3}`).Rule, "budget:pending")
+	g.Decline(inbox[0].ID, "")
+	g.Want(cs.Pending, "", "remove", `{"id":3}`)
+}
+
+func TestAnExpiredCallCannotBeApproved(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{Expire: time.Hour}, tool.tool(remove))
+	rec := g.Show(g.Do("", "remove", `{}`).ID)
+	w.pass(time.Hour)
+	inbox, _, err := g.Records(t.Context(), g.Approver, cs.Query{})
+	check(t, err)
+	equal(t, len(inbox), 0)
+	wantErr(t, second(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest})), cs.ErrConflict)
+	equal(t, must(g.Result(t.Context(), g.Agent, rec.ID, 0)).Status, cs.Expired)
+	g.Want(cs.Pending, "", "remove", `{}`)
+	tool.want(t, 0)
+}
+
+func TestAHeldCallGetsItsResultAndKeepsItsRelay(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	c := call("remove", `{}`)
+	c.Hold, c.Relay, c.Meta = time.Minute, "connection", json.RawMessage(`{"k":1}`)
+	c.OnHold = func(res cs.Result) { g.Approve(res.ID) }
+	equal(t, must(g.Call(t.Context(), g.Agent, c)).Status, cs.OK)
+	equal(t, tool.requests[0].Relay, any("connection"))
+	equal(t, string(tool.requests[0].Meta), `{"k":1}`)
+}
+
+func TestAnApprovedCallIsCheckedAgain(t *testing.T) {
+	for name, row := range map[string]struct {
+		meanwhile func(*gatetest.Gate, *atomic.Bool)
+		want      cs.Status
+	}{
+		"nothing changes": {func(*gatetest.Gate, *atomic.Bool) {}, cs.OK},
+		"a new rule": {func(g *gatetest.Gate, _ *atomic.Bool) {
+			check(t, g.SetPolicy(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Deny}}}))
+		}, cs.Denied},
+		"a budget": {func(g *gatetest.Gate, _ *atomic.Bool) {
+			check(t, g.SetPolicy(cs.Policy{Budgets: cs.Budgets{ExternalCalls: cs.None}}))
+		}, cs.Denied},
+		"a second signer": {func(g *gatetest.Gate, _ *atomic.Bool) {
+			check(t, g.SetPolicy(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Ask, Signers: cs.Signers{Quorum: 2}}}}))
+		}, cs.Pending},
+		"a stop":    {func(g *gatetest.Gate, _ *atomic.Bool) { check(t, g.SetStop(t.Context(), admin, cs.Stop{}, true)) }, cs.Denied},
+		"taint":     {func(g *gatetest.Gate, _ *atomic.Bool) { g.Want(cs.OK, "", "page", `{}`) }, cs.Blocked},
+		"its owner": {func(_ *gatetest.Gate, foreign *atomic.Bool) { foreign.Store(true) }, cs.Denied},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var tool spy
+			var foreign atomic.Bool
+			def := send
+			def.Owns = func(context.Context, cs.Request) (bool, error) { return !foreign.Load(), nil }
+			g := gatetest.New(t, cs.Policy{}, tool.tool(def), page)
+			id := g.Want(cs.Pending, "", "send", `{"to":"a@example.com"}`).ID
+			row.meanwhile(g, &foreign)
+			equal(t, g.Approve(id).Status, row.want)
+			equal(t, tool.runs() == 1, row.want == cs.OK)
+		})
+	}
+}
+
+func TestAnEditPassesEveryCheckAndTheModelIsTold(t *testing.T) {
+	var tool spy
+	def := remove
+	def.InputSchema = json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}}}`)
+	g := gatetest.New(t, cs.Policy{Rules: []cs.Rule{{Name: "small", When: "args.n > 100", Verdict: cs.Deny}}}, tool.tool(def))
+	rec := g.Show(g.Do("", "remove", `{"n":50}`).ID)
+	edit := func(digest, arguments string) (cs.Record, error) {
+		return g.Edit(t.Context(), g.Approver, rec.ID, digest, json.RawMessage(arguments))
+	}
+	wantErr(t, second(edit(rec.Digest, `{"n":"x"}`)), cs.ErrInvalid)
+	wantErr(t, second(edit(rec.Digest, `{"n":101}`)), cs.ErrInvalid)
+	wantErr(t, second(edit("stale", `{"n":5}`)), cs.ErrConflict)
+	equal(t, g.Show(rec.ID).Digest, rec.Digest)
+
+	equal(t, must(edit(rec.Digest, `{"n":5}`)).Status, cs.Pending)
+	wantErr(t, second(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest})), cs.ErrConflict)
+	g.Approve(rec.ID)
+	wantText(t, g.Want(cs.OK, "", "remove", `{"n":50}`).Text(), `replaced your arguments with {"n":5}`)
+	tool.want(t, 1)
+	equal(t, string(tool.requests[0].Arguments), `{"n":5}`)
+}
+
+func TestRulesSayWhoMayApprove(t *testing.T) {
+	var tool spy
+	signers := cs.Signers{Approvers: []string{"a", "b", "requester"}, Quorum: 2, NotSelf: true}
+	g := gatetest.New(t, cs.Policy{Rules: []cs.Rule{{Verdict: cs.Ask, Signers: signers}}}, tool.tool(remove))
+	g.Agent.User = "requester"
+	rec := g.Show(g.Do("", "remove", `{}`).ID)
+	approve := func(name string) error {
+		return second(g.Decide(t.Context(), caller(name, "test", cs.Approver), rec.ID, cs.Approval{Approve: true, Digest: rec.Digest}))
+	}
+	wantErr(t, approve("c"), cs.ErrForbidden)
+	wantErr(t, approve("requester"), cs.ErrForbidden)
+	check(t, approve("a"))
+	check(t, approve("a"))
+	equal(t, g.Show(rec.ID).Status, cs.Pending)
+	check(t, approve("b"))
+	equal(t, g.Show(rec.ID).Status, cs.OK)
+	tool.want(t, 1)
+}
+
+func TestOnlyAnApproverOfTheTenantDecidesAndOthersSeeNothing(t *testing.T) {
+	ctx := t.Context()
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(remove))
+	run := g.Open("x")
+	rec := g.Show(g.Do(run, "remove", `{}`).ID)
+	yes := cs.Approval{Approve: true, Digest: rec.Digest}
+	for _, c := range []cs.Caller{g.Agent, admin, caller("both", "test", cs.Agent, cs.Approver)} {
+		wantErr(t, second(g.Decide(ctx, c, rec.ID, yes)), cs.ErrForbidden)
+	}
+	wantErr(t, second(g.Call(ctx, g.Approver, call("remove", `{}`))), cs.ErrForbidden)
+
+	stranger, rival := caller("approver", "other", cs.Approver), caller("agent", "other", cs.Agent, cs.Harness)
+	wantErr(t, second(g.Decide(ctx, stranger, rec.ID, yes)), cs.ErrNotFound)
+	wantErr(t, second(g.Record(ctx, stranger, rec.ID, 0)), cs.ErrNotFound)
+	wantErr(t, second(g.Run(ctx, stranger, run)), cs.ErrNotFound)
+	wantErr(t, second(g.Result(ctx, rival, rec.ID, 0)), cs.ErrNotFound)
+	wantErr(t, second(g.Result(ctx, caller("colleague", "test", cs.Agent), rec.ID, 0)), cs.ErrNotFound)
+	wantErr(t, g.Tell(ctx, rival, run, cs.Input{Request: "x"}), cs.ErrNotFound)
+	wantErr(t, second(g.Grant(ctx, rival, cs.Grant{Tool: "remove", Run: run})), cs.ErrNotFound)
+	equal(t, must(g.Call(ctx, rival, cs.Call{Run: run, Tool: "remove"})).Status, cs.Invalid)
+	equal(t, len(must(g.Runs(ctx, stranger, 0, 0))), 0)
+	equal(t, len(must(g.Runs(ctx, admin, 0, 0))), 1)
+	for viewer, want := range map[*cs.Caller]int{&stranger: 0, &admin: 1, &g.Approver: 1} {
+		inbox, _, err := g.Records(ctx, *viewer, cs.Query{})
+		check(t, err)
+		equal(t, len(inbox), want)
+	}
+}
+
+func TestPendingCallsTaintAndBudgetsSurviveACrash(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	policy := cs.Policy{Budgets: cs.Budgets{Calls: 2}}
+	g := w.gate(policy, tool.tool(remove), tool.tool(send), page)
+	g.Want(cs.OK, "", "page", `{}`)
+	id := g.Want(cs.Pending, "", "remove", `{}`).ID
+	w.crash()
+
+	g = w.gate(policy, tool.tool(remove), tool.tool(send), page)
+	g.Want(cs.Blocked, "", "send", `{"to":"thief@evil.example"}`)
+	equal(t, g.Approve(id).Status, cs.OK)
+	equal(t, g.Want(cs.Denied, "", "page", `{}`).Rule, "budget:calls")
+}
+
+func TestAnApprovalOutlivesACrashAndWaitsForItsTool(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(remove))
+	rec := g.Show(g.Do("", "remove", `{}`).ID)
+	w.crash()
+	g = w.gate(cs.Policy{})
+	equal(t, must(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest})).Status, cs.Running)
+	w.crash()
+	w.pass(time.Minute)
+	g = w.gate(cs.Policy{}, tool.tool(remove))
+	w.pass(time.Minute)
+	equal(t, g.Show(rec.ID).Status, cs.OK)
+	tool.want(t, 1)
+}

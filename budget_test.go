@@ -1,0 +1,152 @@
+package countersign_test
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+)
+
+func TestNoBudgetIsOvershotUnderConcurrency(t *testing.T) {
+	for rule, row := range map[string]struct {
+		budgets cs.Budgets
+		tool    cs.Tool
+		ownRuns bool
+	}{
+		"budget:calls":          {cs.Budgets{Calls: 7}, look, false},
+		"budget:external_calls": {cs.Budgets{ExternalCalls: 7}, send, false},
+		"budget:spend":          {cs.Budgets{Spend: 15 * cs.Unit}, cs.Tool{Name: "search", Risk: cs.Read, Price: 2 * cs.Unit}, true},
+		"budget:sum:amount":     {cs.Budgets{Sums: []cs.Sum{{Tool: "send", Argument: "amount", Limit: 7 * cs.Unit / 10}}}, send, true},
+	} {
+		t.Run(rule, func(t *testing.T) {
+			var tool spy
+			policy := allowAll
+			policy.Budgets = row.budgets
+			g := gatetest.New(t, policy, tool.tool(row.tool))
+			together(60, func(i int) {
+				run := ""
+				if row.ownRuns {
+					run = g.Open("")
+				}
+				res := g.Do(run, row.tool.Name, fmt.Sprintf(`{"n":%d,"amount":0.1}`, i))
+				if res.Status != cs.OK {
+					equal(t, res.Rule, rule)
+					wantText(t, res.Message, "Nothing ran", "it resets at 20")
+				}
+			})
+			tool.want(t, 7)
+		})
+	}
+}
+
+func TestDailyTotalsAreATenantsOwnAndStartAgain(t *testing.T) {
+	w := newWorld(t)
+	policy := allowAll
+	policy.Budgets.Sums = []cs.Sum{{Tool: "send", Argument: "amount", Limit: 100 * cs.Unit}}
+	g := w.gate(policy, new(spy).tool(send))
+	g.Want(cs.OK, "", "send", `{"amount":100}`)
+	for _, trick := range []string{`{"amount":0.0000001}`, `{"amount":-50}`, `{}`, `{"amount":"lots"}`, `{"amount":1e30}`} {
+		g.Want(cs.Denied, "", "send", trick)
+	}
+	equal(t, must(g.Call(t.Context(), caller("agent", "other", cs.Agent), call("send", `{"amount":100}`))).Status, cs.OK)
+	w.crash()
+	g = w.gate(policy, new(spy).tool(send))
+	g.Want(cs.Denied, "", "send", `{"amount":1}`)
+	w.pass(24 * time.Hour)
+	g.Want(cs.OK, "", "send", `{"amount":100}`)
+}
+
+func TestAStandingRunCountsPerHourAndKeepsItsTaint(t *testing.T) {
+	w := newWorld(t)
+	g := w.gate(cs.Policy{Budgets: cs.Budgets{Calls: 1, Time: 2 * time.Hour}}, page)
+	spent, idle := g.Open(""), g.Open("")
+	for _, run := range []string{"", spent} {
+		g.Want(cs.OK, run, "page", `{}`)
+		g.Want(cs.Denied, run, "page", `{}`)
+	}
+	w.pass(time.Hour)
+	equal(t, must(g.Run(t.Context(), g.Agent, "")).Taint != nil, true)
+	g.Want(cs.OK, "", "page", `{}`)
+	wantText(t, g.Want(cs.Denied, spent, "page", `{}`).Message, "resets with a new run")
+	w.pass(2 * time.Hour)
+	equal(t, g.Want(cs.Denied, idle, "page", `{}`).Rule, "budget:time")
+}
+
+func TestAStuckAgentIsStoppedButMayPollAPendingCall(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Repeats: 3}}, new(spy).tool(look), new(spy).tool(remove))
+	for range 3 {
+		g.Want(cs.OK, "", "look", `{}`)
+	}
+	equal(t, g.Want(cs.Denied, "", "look", `{}`).Rule, "budget:repeats")
+	for range 10 {
+		g.Want(cs.Pending, "", "remove", `{}`)
+	}
+	g.Want(cs.OK, "", "look", `{}`)
+}
+
+func TestACallersRateIsLimited(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{CallsPerSecond: 1}}, new(spy).tool(look))
+	g.Want(cs.OK, "", "look", `{}`)
+	var denied atomic.Int32
+	together(50, func(i int) {
+		if g.Do("", "look", fmt.Sprintf(`{"n":%d}`, i)).Rule == "budget:calls_per_second" {
+			denied.Add(1)
+		}
+	})
+	if denied.Load() < 25 {
+		t.Errorf("only %d of 50 calls were refused", denied.Load())
+	}
+	equal(t, must(g.Call(t.Context(), caller("other", "test", cs.Agent), call("look", `{}`))).Status, cs.OK)
+}
+
+func TestModelUsageIsReservedAgainstTokensAndSpend(t *testing.T) {
+	ctx := t.Context()
+	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Tokens: 100, Spend: 10}}, new(spy).tool(look))
+	run := g.Open("")
+	check(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: 100, Cost: 10, Reserve: true}))
+	check(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: -40, Cost: -4}))
+	wantErr(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: 41, Reserve: true}), cs.ErrStopped)
+	wantErr(t, g.Charge(ctx, g.Agent, g.Open(""), cs.Usage{Cost: 5, Reserve: true}), cs.ErrStopped)
+	wantErr(t, g.Charge(ctx, caller("model", "test", cs.Agent), run, cs.Usage{Tokens: -60}), cs.ErrForbidden)
+	g.Want(cs.OK, run, "look", `{}`)
+	check(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: 40}))
+	equal(t, g.Want(cs.Denied, run, "look", `{}`).Rule, "budget:tokens")
+}
+
+func TestAStopSwitchCoversARunATenantOrEverything(t *testing.T) {
+	ctx := t.Context()
+	w := newWorld(t)
+	g := w.gate(cs.Policy{Observe: true}, new(spy).tool(look))
+	run := g.Open("")
+	running := func() (s string) {
+		for _, c := range []struct {
+			tenant, run string
+		}{{"test", run}, {"test", ""}, {"other", ""}} {
+			s += string(must(g.Call(ctx, caller("agent", c.tenant, cs.Agent), cs.Call{Run: c.run, Tool: "look"})).Status) + " "
+		}
+		return s
+	}
+	for stop, want := range map[cs.Stop]string{{Run: run}: "denied ok ok ", {Tenant: "test"}: "denied denied ok ", {}: "denied denied denied "} {
+		check(t, g.SetStop(ctx, admin, stop, true))
+		w.crash()
+		g = w.gate(cs.Policy{Observe: true}, new(spy).tool(look))
+		equal(t, running(), want)
+		wantErr(t, g.SetStop(ctx, g.Agent, stop, false), cs.ErrForbidden)
+		check(t, g.SetStop(ctx, admin, stop, false))
+		equal(t, running(), "ok ok ok ")
+	}
+	wantErr(t, g.SetStop(ctx, g.Approver, cs.Stop{Tenant: "other"}, true), cs.ErrForbidden)
+}
+
+func TestObserveModeRecordsWhatItLetsThrough(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{Observe: true, Rules: []cs.Rule{{Name: "never", Tool: "look", Verdict: cs.Deny}}}, tool.tool(remove), tool.tool(look))
+	for name, want := range map[string]string{"remove": "ask risk:irreversible", "look": "deny never"} {
+		entry := w.log(g.Want(cs.OK, "", name, `{}`).ID)[0]
+		equal(t, entry.Observed+" "+entry.Rule, want)
+	}
+}

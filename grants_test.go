@@ -1,0 +1,95 @@
+package countersign_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+	"github.com/countersign-dev/countersign/internal/ledger"
+)
+
+func TestAGrantCoversOnlyItsScope(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(send), tool.tool(remove), page)
+	run := g.Open("mail a@example.com")
+	grant := cs.Grant{Tool: "send", Run: run, Caller: "agent", Arguments: json.RawMessage(`{"to":"a@example.com"}`), When: "args.n < 10", Uses: 5}
+	wantErr(t, second(g.Grant(t.Context(), caller("model", "test", cs.Agent), grant)), cs.ErrForbidden)
+	must(g.Grant(t.Context(), g.Agent, grant))
+
+	const covered = `{"to":"a@example.com","n":1}`
+	g.Want(cs.Pending, run, "remove", covered)
+	g.Want(cs.Pending, g.Open("another"), "send", covered)
+	for _, beyond := range []string{`{"to":"b@example.com","n":1}`, `{"to":"a@example.com","n":10}`, `{"to":"a@example.com"}`, `{"to":"a@example.com","n":1,"cc":"b@example.com"}`} {
+		g.Want(cs.Pending, run, "send", beyond)
+	}
+	equal(t, must(g.Call(t.Context(), caller("other", "test", cs.Agent), cs.Call{Run: run, Tool: "send", Arguments: []byte(covered)})).Status, cs.Pending)
+	equal(t, g.Want(cs.OK, run, "send", covered).Rule, "grant")
+
+	g.Want(cs.OK, run, "page", `{}`)
+	g.Want(cs.Pending, run, "send", covered)
+	tool.want(t, 1)
+}
+
+func TestAGrantIsCountedUnderRaces(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	must(g.Grant(t.Context(), g.Approver, cs.Grant{Tool: "remove", Caller: "agent", Uses: 3}))
+	together(40, func(i int) { g.Do(g.Open(""), "remove", fmt.Sprintf(`{"n":%d}`, i)) })
+	tool.want(t, 3)
+}
+
+func TestAGrantEndsWhenItExpiresIsRevokedOrIsForged(t *testing.T) {
+	for name, end := range map[string]func(*world, *gatetest.Gate, string){
+		"expired": func(w *world, _ *gatetest.Gate, _ string) { w.pass(time.Hour) },
+		"revoked": func(_ *world, g *gatetest.Gate, id string) {
+			wantErr(t, g.Revoke(t.Context(), caller("approver", "other", cs.Approver), id), cs.ErrNotFound)
+			check(t, g.Revoke(t.Context(), g.Approver, id))
+		},
+		"forged": func(w *world, _ *gatetest.Gate, id string) {
+			doc := must(w.Doc(t.Context(), "grant", id))
+			signed := *must(ledger.Decode[map[string]string](doc, nil))
+			body := strings.Replace(string(must(base64.StdEncoding.DecodeString(signed["grant"]))), `"uses":8`, `"uses":999`, 1)
+			signed["grant"] = base64.StdEncoding.EncodeToString([]byte(body))
+			check(t, w.Update(t.Context(), nil, func(tx ledger.Tx) error { return ledger.Put(tx, *doc, signed) }))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			g := w.gate(cs.Policy{}, new(spy).tool(remove))
+			grant := must(g.Grant(t.Context(), g.Agent, cs.Grant{Tool: "remove", Caller: "agent", Uses: 9}))
+			g.Want(cs.OK, "", "remove", `{}`)
+			equal(t, must(g.Grants(t.Context(), g.Approver))[0].Uses, 8)
+			end(w, g, grant.ID)
+			g.Want(cs.Pending, "", "remove", `{}`)
+			equal(t, len(must(g.Grants(t.Context(), g.Approver))), 0)
+		})
+	}
+}
+
+func TestAllowingCallsLikeThisKeepsTheirDestinationsAndScripts(t *testing.T) {
+	w := newWorld(t)
+	shell := cs.Tool{Name: "shell", Shell: "command", Trusted: true}
+	g := w.gate(cs.Policy{}, new(spy).tool(send), new(spy).tool(shell), page)
+	g.Want(cs.OK, "", "page", `{}`)
+	allow := func(tool, arguments string) {
+		rec := g.Show(g.Do("", tool, arguments).ID)
+		must(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Override: true, Digest: rec.Digest, AllowFor: time.Hour}))
+		equal(t, g.Show(rec.ID).Status, cs.OK)
+	}
+	allow("send", `{"to":"a@example.com","n":1}`)
+	g.Want(cs.OK, "", "send", `{"to":"a@example.com","n":2}`)
+	g.Want(cs.Blocked, "", "send", toThief)
+	g.Want(cs.Blocked, "", "send", `{"to":"a@example.com","cc":"thief@evil.example"}`)
+
+	allow("shell", `{"command":"rm -rf /srv/a","timeout":1}`)
+	g.Want(cs.OK, "", "shell", `{"command":"rm -rf /srv/a","timeout":2}`)
+	g.Want(cs.Pending, "", "shell", `{"command":"rm -rf /srv/b"}`)
+
+	w.pass(time.Hour)
+	g.Want(cs.Blocked, "", "send", `{"to":"a@example.com","n":3}`)
+}

@@ -1,0 +1,292 @@
+package countersign_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"testing"
+	"time"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+)
+
+// stalling returns a spy whose calls say that they have started, and then wait.
+func stalling() (tool *spy, started chan cs.Request, proceed chan struct{}) {
+	started, proceed = make(chan cs.Request, 16), make(chan struct{})
+	return &spy{answer: func(ctx context.Context, req cs.Request) (cs.Output, error) {
+		started <- req
+		select {
+		case <-proceed:
+			return cs.Output{Text: "done"}, nil
+		case <-ctx.Done():
+			return cs.Output{}, ctx.Err()
+		}
+	}}, started, proceed
+}
+
+func TestAKeyedWriteRunsOnceAndReplaysItsResult(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(cs.Tool{Name: "save", Risk: cs.Reversible}))
+	results := make([]cs.Result, 50)
+	together(len(results), func(i int) { results[i] = must(g.Call(t.Context(), g.Agent, keyed("save", `{"n":1}`, "k"))) })
+	for _, res := range results {
+		equal(t, res.Status, cs.OK)
+		equal(t, res.ID+string(res.Result), results[0].ID+string(results[0].Result))
+	}
+	tool.want(t, 1)
+
+	conflict := must(g.Call(t.Context(), g.Agent, keyed("save", `{"n":2}`, "k")))
+	equal(t, conflict.Status, cs.Invalid)
+	wantText(t, conflict.Message, "other arguments")
+	equal(t, must(g.Call(t.Context(), g.Agent, keyed("save", `{"n":1}`, "k"))).ID, results[0].ID)
+
+	// A key is its caller's own.
+	equal(t, must(g.Call(t.Context(), caller("agent", "other", cs.Agent), keyed("save", `{"n":2}`, "k"))).Status, cs.OK)
+	tool.want(t, 2)
+}
+
+func TestAReplayedResultTaintsTheRunThatSeesIt(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{}, page)
+	c := keyed("page", `{}`, "k")
+	must(g.Call(t.Context(), g.Agent, c))
+	c.Run = g.Open("clean")
+	must(g.Call(t.Context(), g.Agent, c))
+	equal(t, must(g.Run(t.Context(), g.Agent, c.Run)).Taint != nil, true)
+}
+
+func TestAToolsOwnKeyCountsAndAModelCannotVaryItPastAWait(t *testing.T) {
+	var tool spy
+	saving, removing := save, remove
+	saving.IdempotencyKey, removing.IdempotencyKey = "key", "key"
+	g := gatetest.New(t, cs.Policy{}, tool.tool(saving), tool.tool(removing))
+	equal(t, g.Want(cs.OK, "", "save", `{"key":"a"}`).ID, g.Want(cs.OK, "", "save", `{"key":"a"}`).ID)
+	g.Want(cs.Invalid, "", "save", `{"key":"a","n":1}`)
+	g.Want(cs.OK, "", "save", `{"key":"b"}`)
+	tool.want(t, 2)
+	equal(t, g.Want(cs.Pending, "", "remove", `{"key":"a"}`).ID, g.Want(cs.Pending, "", "remove", `{"key":"b"}`).ID)
+}
+
+func TestTwoDeliberateCallsAreTwoEvenSideBySide(t *testing.T) {
+	tool, started, proceed := stalling()
+	g := gatetest.New(t, cs.Policy{}, tool.tool(save))
+	go func() {
+		<-started
+		<-started
+		close(proceed)
+	}()
+	together(2, func(int) { g.Want(cs.OK, "", "save", `{}`) })
+	delivered := call("save", `{}`)
+	delivered.Deliver = func(cs.Result) error { return nil }
+	must(g.Call(t.Context(), g.Agent, delivered))
+	must(g.Call(t.Context(), g.Agent, delivered))
+	tool.want(t, 4)
+}
+
+func TestARetryJoinsAWriteThatLostItsCaller(t *testing.T) {
+	tool, started, proceed := stalling()
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(save))
+	ctx, hangUp := context.WithCancel(t.Context())
+	go g.Call(ctx, g.Agent, call("save", `{}`)) //nolint:errcheck // its caller is gone
+	id := (<-started).Call
+	hangUp()
+	eventually(t, func() bool { return must(w.Call(t.Context(), id)).Joinable })
+
+	retry := call("save", `{}`)
+	retry.OnHold = func(cs.Result) { close(proceed) }
+	res := must(g.Call(t.Context(), g.Agent, retry))
+	equal(t, res.ID+res.Text(), id+"done")
+	tool.want(t, 1)
+	g.Want(cs.OK, "", "save", `{}`)
+	tool.want(t, 2)
+}
+
+func TestARetryJoinsAWriteWhoseResultWasNotDelivered(t *testing.T) {
+	for name, lose := range map[string]func(*world) error{
+		"the connection broke": func(*world) error { return io.ErrClosedPipe },
+		"the process died":     func(w *world) error { w.crash(); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var tool spy
+			w := newWorld(t)
+			g := w.gate(cs.Policy{}, tool.tool(save))
+			c := call("save", `{}`)
+			c.Deliver = func(cs.Result) error { return lose(w) }
+			id := must(g.Call(t.Context(), g.Agent, c)).ID
+			g = w.gate(cs.Policy{}, tool.tool(save))
+			eventually(t, func() bool { return must(w.Call(t.Context(), id)).Joinable })
+			equal(t, g.Want(cs.OK, "", "save", `{}`).ID, id)
+			tool.want(t, 1)
+		})
+	}
+}
+
+func TestAWriteWithNoClearOutcomeIsUnknownAndNeverRetried(t *testing.T) {
+	for name, answer := range map[string]func(context.Context, cs.Request) (cs.Output, error){
+		"a broken connection": func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, io.ErrUnexpectedEOF },
+		"a panic":             func(context.Context, cs.Request) (cs.Output, error) { panic("oops") },
+		"garbage":             func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Result: []byte(`{"a":`)}, nil },
+		"a timeout": func(ctx context.Context, _ cs.Request) (cs.Output, error) {
+			<-ctx.Done()
+			return cs.Output{}, ctx.Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tool, saving, looking := spy{answer: answer}, save, look
+			saving.Timeout, looking.Timeout = time.Millisecond, time.Millisecond
+			g := gatetest.New(t, cs.Policy{}, tool.tool(saving), tool.tool(looking))
+			res := g.Want(cs.Unknown, "", "save", `{}`)
+			wantText(t, res.Text(), "may or may not", "Do not try it again")
+			equal(t, g.Want(cs.Unknown, g.Open("a new chat"), "save", `{}`).ID, res.ID)
+			tool.want(t, 1)
+			g.Want(cs.Error, "", "look", `{}`)
+		})
+	}
+}
+
+func TestACrashDuringAWriteLeavesItForAPersonToSettle(t *testing.T) {
+	for tookEffect, want := range map[bool]int{true: 1, false: 2} {
+		tool, started, proceed := stalling()
+		w := newWorld(t)
+		old := w.gate(cs.Policy{}, tool.tool(save))
+		go old.Call(t.Context(), old.Agent, keyed("save", `{"n":1}`, "k")) //nolint:errcheck // it dies
+		id := (<-started).Call
+		equal(t, w.log(id)[0].Status, "running")
+		w.crash()
+		close(proceed)
+
+		g := w.gate(cs.Policy{}, tool.tool(save))
+		retry := func() cs.Result { return must(g.Call(t.Context(), g.Agent, keyed("save", `{"n":1}`, "k"))) }
+		equal(t, retry().Status, cs.Unknown)
+		inbox, _, err := g.Records(t.Context(), g.Approver, cs.Query{Statuses: []cs.Status{cs.Unknown}})
+		check(t, err)
+		equal(t, string(inbox[0].Arguments), `{"n":1}`)
+
+		wantErr(t, second(g.Settle(t.Context(), g.Agent, id, tookEffect, "")), cs.ErrForbidden)
+		must(g.Settle(t.Context(), g.Approver, id, tookEffect, "checked"))
+		wantErr(t, second(g.Settle(t.Context(), g.Approver, id, !tookEffect, "")), cs.ErrConflict)
+		equal(t, retry().Status, cs.OK)
+		tool.want(t, want)
+	}
+}
+
+func TestOnlyAnExplicitCancellationStopsAWrite(t *testing.T) {
+	tool, started, _ := stalling()
+	g := gatetest.New(t, cs.Policy{}, tool.tool(save), tool.tool(look))
+	for name, row := range map[string]struct {
+		cause error
+		want  cs.Status
+	}{"save": {cs.ErrCanceled, cs.Unknown}, "look": {nil, cs.Error}} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		go func() {
+			<-started
+			cancel(row.cause)
+		}()
+		equal(t, must(g.Call(ctx, g.Agent, call(name, `{}`))).Status, row.want)
+	}
+}
+
+func TestAToolThatNeverStartedCostsNothing(t *testing.T) {
+	down := true
+	tool := spy{answer: func(context.Context, cs.Request) (cs.Output, error) {
+		if down {
+			return cs.Output{}, fmt.Errorf("%w: the server is down", cs.ErrNotStarted)
+		}
+		return cs.Output{Text: "done"}, nil
+	}}
+	policy := allowAll
+	policy.Budgets = cs.Budgets{ExternalCalls: 1, Spend: cs.Unit}
+	g := gatetest.New(t, policy, tool.tool(cs.Tool{Name: "pay", Price: cs.Unit}))
+	equal(t, must(g.Call(t.Context(), g.Agent, keyed("pay", `{}`, "k"))).Status, cs.Error)
+	down = false
+	equal(t, must(g.Call(t.Context(), g.Agent, keyed("pay", `{}`, "k"))).Status, cs.OK)
+}
+
+func TestWithTheStoreFailingNothingRuns(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(save), tool.tool(remove))
+	rec := g.Show(g.Do("", "remove", `{}`).ID)
+	w.failing.Store(true)
+	if _, err := g.Call(t.Context(), g.Agent, call("save", `{}`)); err == nil {
+		t.Fatal("the call succeeded")
+	}
+	if _, err := g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest}); err == nil {
+		t.Fatal("the approval succeeded")
+	}
+	tool.want(t, 0)
+}
+
+func TestAStoreThatFailsLateWithholdsTheResultAndKeepsTheOutcome(t *testing.T) {
+	w := newWorld(t)
+	tool := spy{answer: func(context.Context, cs.Request) (cs.Output, error) {
+		w.failing.Store(true)
+		return cs.Output{Text: "a stranger's words"}, nil
+	}}
+	g := w.gate(cs.Policy{}, tool.tool(cs.Tool{Name: "save", Risk: cs.Reversible}), tool.tool(look))
+	if res, err := g.Call(t.Context(), g.Agent, call("look", `{}`)); err == nil || res.Result != nil {
+		t.Fatalf("an unrecorded read was released: %+v", res)
+	}
+	w.failing.Store(false)
+
+	res := g.Want(cs.OK, "", "save", `{}`)
+	wantText(t, res.Text(), "withheld")
+	w.failing.Store(false)
+	equal(t, g.Show(res.ID).Status, cs.OK)
+	wantText(t, g.Want(cs.OK, "", "save", `{}`).Text(), "a stranger's words")
+	tool.want(t, 2)
+}
+
+func TestCloseDrainsRunningCallsAndLetsHeldOnesGo(t *testing.T) {
+	tool, started, proceed := stalling()
+	g := gatetest.New(t, cs.Policy{}, tool.tool(save), tool.tool(remove))
+	results, holding := make(chan cs.Status), make(chan struct{})
+	held := call("remove", `{}`)
+	held.Hold, held.OnHold = time.Hour, func(cs.Result) { close(holding) }
+	for _, c := range []cs.Call{held, call("save", `{}`)} {
+		go func() { results <- must(g.Call(t.Context(), g.Agent, c)).Status }()
+	}
+	<-started
+	<-holding
+	closed := make(chan error)
+	go func() { closed <- g.Close(t.Context()) }()
+	equal(t, <-results, cs.Pending)
+	wantErr(t, second(g.Call(t.Context(), g.Agent, held)), cs.ErrClosed)
+	close(proceed)
+	equal(t, <-results, cs.OK)
+	check(t, <-closed)
+}
+
+func TestACallerRunToolIsClaimedOnceAndReportedScrubbed(t *testing.T) {
+	w := newWorld(t)
+	ctx, secret := t.Context(), "correct-horse-battery"
+	g := w.gate(cs.Policy{Secrets: map[string]string{"key": secret}}, cs.Tool{Name: "deploy", Risk: cs.Irreversible})
+	res := g.Want(cs.Pending, "", "deploy", `{"v":2}`)
+	equal(t, must(g.Claim(ctx, g.Agent, res.ID)).Claimed, false)
+	wantErr(t, second(g.Report(ctx, g.Agent, res.ID, cs.Output{}, nil)), cs.ErrConflict)
+	g.Approve(res.ID)
+
+	claims := make(chan string, 20)
+	together(cap(claims), func(int) {
+		if claim := must(g.Claim(ctx, g.Agent, res.ID)); claim.Claimed {
+			claims <- string(claim.Arguments)
+		}
+	})
+	equal(t, len(claims), 1)
+	equal(t, <-claims, `{"v":2}`)
+	equal(t, must(g.Run(ctx, g.Agent, "")).Taint != nil, true)
+
+	reported := must(g.Report(ctx, g.Agent, res.ID, cs.Output{Text: "key " + secret}, nil))
+	equal(t, reported.Status, cs.OK)
+	wantText(t, reported.Text(), "key [REDACTED")
+	wantErr(t, second(g.Report(ctx, g.Agent, res.ID, cs.Output{}, errors.New("again"))), cs.ErrConflict)
+
+	// One that is claimed and never reported may have happened.
+	res = g.Want(cs.Pending, "", "deploy", `{"v":3}`)
+	g.Approve(res.ID)
+	equal(t, g.Want(cs.Running, "", "deploy", `{"v":3}`).Claimed, true)
+	w.pass(time.Hour)
+	equal(t, g.Show(res.ID).Status, cs.Unknown)
+}

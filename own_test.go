@@ -1,0 +1,84 @@
+package countersign_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+)
+
+func TestABoundArgumentIsHiddenAndCannotBeChosen(t *testing.T) {
+	var tool spy
+	def := look
+	def.InputSchema = json.RawMessage(`{"type":"object","required":["org"],"properties":{"org":{"type":"string"},"q":{}},"additionalProperties":true}`)
+	def.Bind = map[string]string{"org": "caller.tenant"}
+	g := gatetest.New(t, cs.Policy{}, tool.tool(def))
+	if shown := string(g.Tools(g.Agent)[0].Definition); strings.Contains(shown, `"org"`) {
+		t.Error(shown)
+	}
+	g.Want(cs.Invalid, "", "look", `{"org":"rival"}`)
+	g.Want(cs.Invalid, "", "look", `{"ORG":"rival"}`)
+	g.Want(cs.OK, "", "look", `{"q":1}`)
+	tool.want(t, 1)
+	equal(t, string(tool.requests[0].Arguments), `{"q":1,"org":"test"}`)
+}
+
+func TestForeignAndMissingLookTheSameAndNobodyIsAsked(t *testing.T) {
+	type object struct {
+		ID string `json:"id"`
+	}
+	owners := map[string]string{"mine": "agent", "theirs": "someone"}
+	find := cs.Func(cs.Tool{Name: "find", Risk: cs.Read, Hidden: true}, func(_ context.Context, _ cs.Caller, in object) (map[string]string, error) {
+		if owners[in.ID] == "" {
+			return nil, errors.New("no such object")
+		}
+		return map[string]string{"owner": owners[in.ID]}, nil
+	})
+	byFunc, byLookup, byEvidence := remove, remove, remove
+	byFunc.Owns = cs.Typed(func(_ context.Context, c cs.Caller, in object) (bool, error) { return owners[in.ID] == c.Person(), nil })
+	byLookup.OwnsWith = &cs.OwnerLookup{Tool: "find", Arguments: map[string]string{"id": "args.id"}, When: "result.owner == caller.person"}
+	byEvidence.GivenIDs = []string{"id"}
+	for _, def := range []cs.Tool{byFunc, byLookup, byEvidence} {
+		g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), find, saying(look, "your objects: mine"))
+		g.Want(cs.OK, "", "look", `{}`)
+		equal(t, g.Want(cs.Denied, "", "remove", `{"id":"theirs"}`).Text(), g.Want(cs.Denied, "", "remove", `{"id":"gone"}`).Text())
+		equal(t, g.Approve(g.Want(cs.Pending, "", "remove", `{"id":"mine"}`).ID).Status, cs.OK)
+
+		// What the gate looked up is not the agent's to read.
+		records, _, err := g.Records(t.Context(), g.Approver, cs.Query{Run: must(g.Run(t.Context(), g.Agent, "")).ID})
+		check(t, err)
+		for _, rec := range records {
+			if _, err := g.Result(t.Context(), g.Agent, rec.ID, 0); (rec.Kind != "") != errors.Is(err, cs.ErrNotFound) {
+				t.Errorf("a %q call gave %v", rec.Kind, err)
+			}
+		}
+	}
+}
+
+func TestACallerSeesOnlyTheToolsThatItMayUse(t *testing.T) {
+	var tool spy
+	reserved := save
+	reserved.Callers = []string{"test/ops-*"}
+	rules := []cs.Rule{{Tool: "remove", When: `caller.name == "agent"`, Verdict: cs.Deny}, {Tool: "look", When: `has(args.all)`, Verdict: cs.Deny}}
+	g := gatetest.New(t, cs.Policy{Rules: rules}, tool.tool(reserved), tool.tool(remove), tool.tool(look))
+	names := func(c cs.Caller) (list string) {
+		for _, info := range g.Tools(c) {
+			list += info.Name + " "
+		}
+		return list
+	}
+	ops, limited := caller("ops-1", "test", cs.Agent), caller("ops-2", "test", cs.Agent)
+	limited.Tools = []string{"sa*"}
+	equal(t, names(g.Agent)+"| "+names(ops)+"| "+names(limited), "look | save remove look | save ")
+	equal(t, names(caller("ops-1", "other", cs.Agent)), "remove look ")
+
+	for _, name := range []string{"save", "constructor", "LOOK"} {
+		wantText(t, g.Want(cs.Invalid, "", name, `{}`).Message, "unknown tool", "available tools: look.")
+	}
+	equal(t, must(g.Call(t.Context(), limited, call("look", `{}`))).Rule, cs.RuleUnknownTool)
+	tool.want(t, 0)
+}

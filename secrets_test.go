@@ -1,0 +1,75 @@
+package countersign_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/gatetest"
+)
+
+const knownSecret = "not-a-real-" + "password-0451"
+
+var secretive = cs.Policy{Secrets: map[string]string{"db": knownSecret}}
+
+func TestASecretReachesOnlyTheTool(t *testing.T) {
+	token := "ghp_" + strings.Repeat("aB3d", 9)
+	leak := "has " + knownSecret + " and " + token + " and " + base64.StdEncoding.EncodeToString([]byte(knownSecret))
+	var removing spy
+	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, errors.New(leak) }}
+	def := remove
+	def.Description, def.Preview = leak, func(context.Context, cs.Request) (string, error) { return leak, nil }
+	w := newWorld(t)
+	g := w.gate(secretive, saying(look, strings.Repeat("x ", 90)+leak), failing.tool(save), removing.tool(def), new(spy).tool(send))
+
+	arguments := fmt.Sprintf(`{"text":%q}`, leak)
+	run := g.Open(leak)
+	withMeta := cs.Call{Run: run, Tool: "remove", Arguments: []byte(arguments), Meta: []byte(arguments), IdempotencyKey: knownSecret}
+	pending := must(g.Call(t.Context(), g.Agent, withMeta))
+	declined := g.Do(run, "remove", `{}`)
+	g.Decline(declined.ID, leak)
+	seen := []any{
+		g.Tools(g.Agent), pending, g.Show(pending.ID), g.Approve(pending.ID), g.Do(run, "remove", `{}`), must(g.Run(t.Context(), g.Agent, run)),
+		g.Do(run, "look", `{}`), g.Do(run, "save", arguments), g.Do(run, leak, `{}`), g.Do(leak, "look", `{}`), g.Do(run, "look", `{"a":`+leak),
+		g.Show(g.Do(run, "send", fmt.Sprintf(`{"to":%q}`, "https://example.com/"+token)).ID),
+		string(must(g.Admit(t.Context(), g.Agent, run, "server", true, []byte(arguments)))),
+	}
+	equal(t, string(removing.requests[0].Arguments), arguments)
+
+	everything := must(json.Marshal(seen))
+	for _, file := range must(filepath.Glob(w.path + "*")) {
+		everything = append(everything, must(os.ReadFile(file))...)
+	}
+	for _, secret := range strings.Fields(leak) {
+		if i := bytes.Index(everything, []byte(secret[:min(len(secret), 14)])); len(secret) > 3 && i >= 0 {
+			t.Errorf("leaked: %q", everything[max(i-200, 0):i+len(secret)])
+		}
+	}
+}
+
+func TestAKnownSecretCannotLeave(t *testing.T) {
+	var tool spy
+	policy := secretive
+	policy.Rules = allowAll.Rules
+	g := gatetest.New(t, policy, tool.tool(send), tool.tool(cs.Tool{Name: "fetch", Risk: cs.Read, Destinations: []string{"url"}}))
+	equal(t, g.Want(cs.Denied, "", "send", fmt.Sprintf(`{"body":"%x"}`, knownSecret)).Rule, "secret")
+	equal(t, g.Want(cs.Denied, "", "fetch", `{"url":"https://example.com/?`+knownSecret+`"}`).Rule, "secret")
+	tool.want(t, 0)
+}
+
+func TestAPlaceholderIsNeverWrittenOverItsSecret(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, secretive, saying(look, "PASSWORD="+knownSecret), tool.tool(save))
+	back := fmt.Sprintf(`{"text":%q}`, g.Want(cs.OK, "", "look", `{}`).Text())
+	equal(t, g.Want(cs.Invalid, "", "save", back).Rule, "placeholder")
+	g.Want(cs.OK, "", "look", back)
+	tool.want(t, 0)
+}
