@@ -47,7 +47,7 @@ func (g *Gate) entry(event string, rec *ledger.Call) *audit.Entry {
 func (a *attempt) attemptEntry(event string, rec *ledger.Call) *audit.Entry {
 	const mostDestinations = 64
 	e := a.gate.entry(event, rec)
-	e.Reason, e.Arguments, e.ArgumentsCut = rec.Reason, a.logged, a.loggedCut
+	e.Reason, e.Script, e.Arguments, e.ArgumentsCut = rec.Reason, rec.Script, a.logged, a.loggedCut
 	for _, d := range rec.Destinations[:min(len(rec.Destinations), mostDestinations)] {
 		e.Destinations = append(e.Destinations, audit.Destination{Argument: d.Argument, Value: fmt.Sprintf("%.256s", d.Value), Origin: string(d.Origin)})
 	}

@@ -65,6 +65,8 @@ type Entry struct {
 	Taints       bool          `json:"taints,omitzero"`
 	Destinations []Destination `json:"destinations,omitempty"`
 
+	// Script names the argument that holds a shell script.
+	Script string `json:"script,omitempty"`
 	// A value is logged whole if it is small, and otherwise as a Cut.
 	Arguments    json.RawMessage `json:"arguments,omitzero"`
 	ArgumentsCut *Cut            `json:"arguments_cut,omitzero"`

@@ -126,3 +126,10 @@ func climbs(path string) bool {
 	segments := strings.FieldsFunc(unescapePercent(unescapePercent(path)), func(r rune) bool { return strings.ContainsRune(`/\;?#`, r) })
 	return slices.Contains(segments, "..")
 }
+
+// Literal reports whether entry, in a [List], would stand for that one value and
+// not for a site or a pattern.
+func Literal(entry string) bool {
+	l, err := NewList([]string{entry})
+	return err == nil && len(l.exact) == 1
+}

@@ -49,7 +49,7 @@ func (t text) wholeAt(v value, start int) (int, bool) {
 	end := start + len(v.key)
 	switch v.kind {
 	case address:
-		return end, t.opens(start, ".+-@/%!&$#") && t.closes(end, ".-@+")
+		return end, t.opens(start, ".+-@/%!&$#") && (t.closes(end, ".-@+") || t.runsOn(v, end))
 	case link:
 		return t.linkAt(v, start)
 	case iban, phone:
@@ -108,6 +108,15 @@ func (t text) closes(end int, joiners string) bool {
 	}
 	r, size := utf8.DecodeRuneInString(trimmed)
 	return size == 0 || !continues(r, t.raw[end-1])
+}
+
+// runsOn reports whether a person left out the space after a sentence that ends
+// in v's host, as in "see example.com.Then". Two letters could be a country.
+func (t text) runsOn(v value, end int) bool {
+	next, ok := strings.CutPrefix(t.raw[end:min(end+24, len(t.raw))], ".")
+	word, _, spaced := strings.Cut(next, " ")
+	return t.prose && ok && spaced && v.rest == "" && isGeneric(topLabel(t.raw[:end])) &&
+		len(word) > 2 && isUpper(rune(word[0])) && only(word[1:], unicode.IsLower, ",'")
 }
 
 // continues reports whether r belongs to the same word as the byte edge. Scripts
@@ -171,6 +180,9 @@ func (t text) linkAt(v value, start int) (int, bool) {
 	if window := before[max(0, start-maxToken):]; strings.HasSuffix(window, "=") &&
 		strings.Contains(window[strings.LastIndexAny(window, " \n\t\"'<>")+1:], "?") {
 		return end, false
+	}
+	if t.runsOn(v, end) {
+		return end, true
 	}
 	if !strings.ContainsAny(v.rest, "?#") && strings.HasPrefix(t.raw[end:], "/") {
 		end++

@@ -129,8 +129,13 @@ func parseLink(raw string) (value, bool) {
 
 // surelyLink tells a link from a file name, which can look just like a host.
 func (v value) surelyLink() bool {
-	return v.kind == link && (v.scheme != "" || strings.HasPrefix(v.key, "www.") ||
-		slices.Contains([]string{"com", "org", "net", "edu", "gov", "io"}, topLabel(v.key)))
+	return v.kind == link && (v.scheme != "" || strings.HasPrefix(v.key, "www.") || isGeneric(topLabel(v.key)))
+}
+
+// isGeneric reports whether label is a common top-level domain that is hardly
+// ever a file's extension.
+func isGeneric(label string) bool {
+	return slices.Contains([]string{"com", "org", "net", "edu", "gov", "io"}, label)
 }
 
 // host returns the host of a link or address, with any port, or else "".
