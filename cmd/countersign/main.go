@@ -19,6 +19,7 @@ func commands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
 		a.shutdownCommand(),
+		a.stdioCommand(),
 	}
 }
 

@@ -56,6 +56,8 @@ type conn struct {
 	listening atomic.Bool  // list changes reach us
 	severity  atomic.Int32 // one more than the log level last asked for
 
+	watching sync.Mutex // keeps an unsubscribe from overtaking a subscribe
+
 	mu        sync.Mutex
 	lastID    uint64
 	calls     map[uint64]*call
@@ -99,7 +101,7 @@ func (c *conn) roundTrip(ctx context.Context, r *Request, extra strictjson.Membe
 
 	id := strconv.AppendUint(nil, call.id, 10)
 	response, err := c.transport.exchange(ctx, call, wire.Message{ID: id, Method: r.Method, Params: c.params(r, id, extra)})
-	gaveUp := err != nil && !errors.Is(err, ErrNotSent)
+	gaveUp := err != nil && wasSent(err)
 	c.finish(call, gaveUp)
 	// Closing the stream is how a modern HTTP server is told.
 	if gaveUp && ctx.Err() != nil && c.ctx.Err() == nil && r.Method != wire.Initialize && r.Method != wire.Discover &&

@@ -150,6 +150,10 @@ func (c *conn) watch(ctx context.Context, uri string) error {
 		go keepOpen(lasting, func() error { return c.subscription(lasting, filter) })
 		return nil
 	}
+	c.watching.Lock()
+	defer c.watching.Unlock()
+	ctx, stop := context.WithTimeout(ctx, replyTimeout)
+	defer stop()
 	_, err := c.own(ctx, wire.Subscribe, wire.With("uri", wire.String(uri)))
 	if err != nil {
 		c.forget(uri)
@@ -181,15 +185,26 @@ func (s *Server) Watch(ctx context.Context, uri string) error {
 	return c.watch(ctx, uri)
 }
 
-// Unwatch ends what Watch began.
+// Unwatch ends what Watch began. It does not wait for the server.
 func (s *Server) Unwatch(uri string) {
 	s.mu.Lock()
 	delete(s.watched, uri)
 	s.mu.Unlock()
-	if c := s.conn.Load(); c != nil && c.forget(uri) && !c.modern.Load() {
-		ctx, cancel := context.WithTimeout(c.ctx, replyTimeout)
-		defer cancel()
-		// If this fails, updates keep coming and nobody is told of them.
-		_, _ = c.own(ctx, wire.Unsubscribe, wire.With("uri", wire.String(uri)))
+	c := s.conn.Load()
+	if c == nil || !c.forget(uri) || c.modern.Load() {
+		return
 	}
+	go func() {
+		c.watching.Lock()
+		defer c.watching.Unlock()
+		c.mu.Lock()
+		again := c.watches[uri] != nil
+		c.mu.Unlock()
+		if !again {
+			ctx, cancel := context.WithTimeout(c.ctx, replyTimeout)
+			defer cancel()
+			// If this fails, updates keep coming and nobody is told of them.
+			_, _ = c.own(ctx, wire.Unsubscribe, wire.With("uri", wire.String(uri)))
+		}
+	}()
 }

@@ -156,7 +156,7 @@ func (p *process) post(ctx context.Context, m wire.Message) error {
 		select {
 		case <-p.conn.ctx.Done():
 		case <-ctx.Done():
-			return notSent(context.Cause(ctx))
+			return notSent("it is not reading its input", context.Cause(ctx))
 		}
 	default:
 		select {
@@ -164,10 +164,10 @@ func (p *process) post(ctx context.Context, m wire.Message) error {
 			return nil
 		case <-p.conn.ctx.Done():
 		case <-ctx.Done():
-			return notSent(context.Cause(ctx))
+			return notSent("it is not reading its input", context.Cause(ctx))
 		}
 	}
-	return fmt.Errorf("%w: %w", errTurnedAway, context.Cause(p.conn.ctx))
+	return &NotSentError{Advice: "its process has ended; repeat the call", Cause: context.Cause(p.conn.ctx), curable: true}
 }
 
 func (p *process) exchange(ctx context.Context, c *call, m wire.Message) (wire.Message, error) {

@@ -23,6 +23,8 @@ const (
 	// streamEnd is how long a stream has to end after its response, so that its
 	// connection can be used again.
 	streamEnd = 50 * time.Millisecond
+	// statusClientClosed is how proxies report a request that they had passed on.
+	statusClientClosed = 499
 )
 
 // A remote is a server behind Streamable HTTP. It uses an http.Transport and no
@@ -88,7 +90,7 @@ func (t *remote) send(r *http.Request) (*http.Response, error) {
 	if tokens != nil {
 		var err error
 		if token, err = tokens.Token(r.Context()); err != nil {
-			return nil, notSent(err)
+			return nil, notSent("there is no token for it; if that lasts, run: countersign login "+t.conn.server.spec.Name, err)
 		}
 		if token != "" {
 			r.Header["Authorization"] = []string{"Bearer " + token}
@@ -100,11 +102,11 @@ func (t *remote) send(r *http.Request) (*http.Response, error) {
 		_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		if distrusted || op != nil && (op.Op == "dial" || op.Op == "proxyconnect") {
 			t.conn.server.invalidate(Tools, false) // Has the supervisor look.
-			return nil, notSent(err)
+			return nil, notSent("it cannot be reached", err)
 		}
 		return nil, err
 	}
-	if resp.StatusCode == http.StatusUnauthorized && token != "" {
+	if resp.StatusCode == http.StatusUnauthorized && tokens != nil {
 		tokens.Rejected(token)
 	}
 	return resp, nil
@@ -155,28 +157,30 @@ func (t *remote) refusal(resp *http.Response, id []byte) (wire.Message, error) {
 	data, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20)) // The status says enough without it.
 	response, _ := wire.Parse(data)
 	answered := id != nil && bytes.Equal(response.ID, id) && response.Method == "" && (response.Error != nil || response.Result != nil)
-	status := fmt.Sprintf("HTTP %d", resp.StatusCode)
+	status := fmt.Errorf("HTTP %d", resp.StatusCode)
 	if response.Error != nil {
-		status += fmt.Sprintf(" %.200q", response.Error.Message)
+		status = fmt.Errorf("%w %q", status, response.Error.Message)
 	}
+	var err error
 	switch code := resp.StatusCode; {
 	case t.session.Load() != nil && (code == http.StatusNotFound || code == http.StatusBadRequest && !answered):
-		err := fmt.Errorf("%w: it has forgotten the session (%s); repeat the call", errTurnedAway, status)
+		err = &NotSentError{Advice: "it has forgotten the session; repeat the call", Cause: status, curable: true}
 		t.conn.fail(err)
-		return wire.Message{}, err
 	case code == http.StatusUnauthorized:
-		return wire.Message{}, fmt.Errorf("%w: it wants credentials (%s); set its headers, or run: countersign login %s",
-			errTurnedAway, status, t.conn.server.spec.Name)
+		advice := "it wants credentials; set its headers, or run: countersign login " + t.conn.server.spec.Name
+		err = &NotSentError{Advice: advice, Cause: status, curable: true}
 	case answered:
 		return response, nil
 	case code == http.StatusTemporaryRedirect || code == http.StatusPermanentRedirect:
-		return wire.Message{}, notSent(fmt.Errorf("it redirects to %.200q (%s); if that is right, use it as the url", resp.Header.Get("Location"), status))
+		err = notSent("it redirects, which is not followed; correct its url", fmt.Errorf("%w to %q", status, resp.Header.Get("Location")))
 	case code == http.StatusNotFound || code == http.StatusMethodNotAllowed:
-		return wire.Message{}, notSent(fmt.Errorf("%s; the url must be a Streamable HTTP endpoint, which often ends in /mcp", status))
-	case code >= 400 && code < 500 && code != http.StatusRequestTimeout && code != 499:
-		return wire.Message{}, notSent(errors.New(status))
+		err = notSent("its url must be a Streamable HTTP endpoint, which often ends in /mcp", status)
+	case code >= 400 && code < 500 && code != http.StatusRequestTimeout && code != statusClientClosed:
+		err = notSent(fmt.Sprintf("it refused the request (%d)", code), status)
+	default:
+		err = fmt.Errorf("it answered %w", status)
 	}
-	return wire.Message{}, errors.New("it answered " + status)
+	return wire.Message{}, err
 }
 
 // follow reads a call's stream up to the response. An old server may end the

@@ -13,14 +13,24 @@ import (
 // maxRounds bounds how often one call may come back for more input.
 const maxRounds = 32
 
-// ErrNotSent marks a failure after which the server is known not to have acted:
+// A NotSentError is a failure after which the server is known not to have acted:
 // the request never left, or was turned away at the door.
-var ErrNotSent = errors.New("the server did not take the request")
+type NotSentError struct {
+	// Advice is in the gateway's own words. Only Cause can hold the server's.
+	Advice string
+	Cause  error
+	// curable says that a new process, session or token may do better.
+	curable bool
+}
 
-// errTurnedAway marks a refusal that a new session or token can cure.
-var errTurnedAway = fmt.Errorf("%w", ErrNotSent)
+func (e *NotSentError) Error() string { return e.Advice + ": " + e.Cause.Error() }
 
-func notSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }
+func notSent(advice string, cause error) error { return &NotSentError{Advice: advice, Cause: cause} }
+
+func wasSent(err error) bool {
+	_, unsent := errors.AsType[*NotSentError](err)
+	return !unsent
+}
 
 // An Owner is whose request it is. The zero Owner is the gateway itself.
 type Owner struct{ Tenant, Caller, Run string }
@@ -54,18 +64,18 @@ type Request struct {
 // Do sends a request and returns its result, a JSON object. A server that needs
 // input gets it from r.Client first. If the server answers with an error, that
 // is a *wire.Error. After any other error the server may have acted, unless it
-// wraps [ErrNotSent].
+// is a *[NotSentError].
 func (s *Server) Do(ctx context.Context, r *Request) ([]byte, error) {
 	for again := r.Repeatable; ; again = false {
 		c, err := s.connection(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("server %s: %w", s.spec.Name, notSent(err))
+			return nil, fmt.Errorf("server %s: %w", s.spec.Name, err)
 		}
 		result, err := c.do(ctx, r)
 		if err == nil {
 			return result, nil
 		}
-		if !again || !errors.Is(err, errTurnedAway) {
+		if e, ok := errors.AsType[*NotSentError](err); !again || !ok || !e.curable {
 			return nil, fmt.Errorf("server %s: %w", s.spec.Name, err)
 		}
 	}
@@ -77,7 +87,7 @@ func (c *conn) do(ctx context.Context, r *Request) ([]byte, error) {
 	for round := range maxRounds {
 		result, err := c.roundTrip(ctx, r, input)
 		if err != nil {
-			if round > 0 && errors.Is(err, ErrNotSent) {
+			if round > 0 && !wasSent(err) {
 				// The server has seen the call, and its last word was that it had not finished.
 				return nil, wire.Errorf(wire.CodeInternal, "the input that the server asked for did not reach it: %v", err)
 			}

@@ -21,8 +21,10 @@ import (
 const (
 	// startTimeout bounds a handshake, which may wait for npx to download the server.
 	startTimeout = 2 * time.Minute
-	// triedAfter is when a server that is still starting stops holding up the rest.
+	// triedAfter is when a server that is still starting counts as tried.
 	triedAfter = 10 * time.Second
+	// waitPatience is when it stops holding up clients, some of which give up at 10 s.
+	waitPatience = 8 * time.Second
 	// callPatience is how long a call waits for a server that is starting.
 	callPatience = 15 * time.Second
 	// pollEvery is how often lists are read again, which also tests the server.
@@ -55,7 +57,7 @@ type Spec struct {
 type Tokens interface {
 	// Token returns the token to send, or "" if there is none.
 	Token(ctx context.Context) (string, error)
-	// Rejected reports that the server answered 401 to a token.
+	// Rejected reports that the server answered 401 to what Token returned.
 	Rejected(token string)
 }
 
@@ -173,9 +175,10 @@ func (s *Server) Tried() bool {
 	return s.tries > 0 || time.Since(s.began) >= triedAfter
 }
 
-// Wait returns once Tried is true or ctx has ended.
+// Wait returns once the first attempt to connect has ended or is overdue, or
+// ctx has ended.
 func (s *Server) Wait(ctx context.Context) {
-	ctx, cancel := context.WithDeadline(ctx, s.began.Add(triedAfter))
+	ctx, cancel := context.WithDeadline(ctx, s.began.Add(waitPatience))
 	defer cancel()
 	s.await(ctx, func() bool { return s.tries > 0 })
 }
@@ -239,11 +242,14 @@ func (s *Server) connection(ctx context.Context) (*conn, error) {
 	if c := s.live(); c != nil {
 		return c, nil
 	}
-	if err := s.Status().Err; err != nil {
-		// Not wrapped: an error that it once answered with is no answer to this call.
-		return nil, errors.New("it is down: " + err.Error())
+	err := s.Status().Err
+	if err == nil {
+		return nil, notSent("it is still starting; try again shortly", errors.New("it has not answered yet"))
 	}
-	return nil, errors.New("it is still starting; try again shortly")
+	if e, ok := errors.AsType[*NotSentError](err); ok {
+		return nil, e
+	}
+	return nil, notSent("it is down, and will be tried again; `countersign doctor` says why", err)
 }
 
 func (s *Server) setStatus(state State, c *conn, err error, tried bool) {
@@ -313,7 +319,7 @@ func (s *Server) rest(d time.Duration) {
 // connect returns a conn that is ready for calls, or a closed one and an error.
 func (s *Server) connect() (*conn, error) {
 	c, err := s.dial(s.pinned)
-	if err != nil && s.pinned == "" && c.modern.Load() && errors.Is(err, errExited) {
+	if err != nil && s.pinned == "" && c.modern.Load() && errors.Is(context.Cause(c.ctx), errExited) {
 		// Some old servers exit if their first message is not initialize.
 		if c, err = s.dial(wire.LatestOld); err == nil {
 			s.pinned = wire.LatestOld

@@ -17,7 +17,14 @@ const (
 	HeaderSession = "Mcp-Session-Id"
 	HeaderMethod  = "Mcp-Method"
 	HeaderName    = "Mcp-Name"
-	HeaderRun     = "Countersign-Run"
+
+	// HeaderRun names the run of a call.
+	HeaderRun = "Countersign-Run"
+	// HeaderServer narrows the lists to one server's. It is a view, not a guard.
+	HeaderServer = "Countersign-Server"
+	// HeaderBridge names the stdio client behind a request. Such a client has no
+	// stream to close when it cancels, and no headers to repeat arguments in.
+	HeaderBridge = "Countersign-Bridge"
 
 	// Accept is the Accept header of every POST.
 	Accept = "application/json, text/event-stream"

@@ -1,0 +1,187 @@
+package gateway_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-dev/countersign/internal/e2e"
+	"github.com/countersign-dev/countersign/internal/mcp/upstream"
+	"github.com/countersign-dev/countersign/internal/mcp/wire"
+	"github.com/countersign-dev/countersign/internal/needs"
+)
+
+// scriptedProcess is an old-era stdio server with the manners of real ones.
+func scriptedProcess(mode string) {
+	switch mode {
+	case "broken":
+		fmt.Fprintln(os.Stderr, "cannot log in with", secret)
+		os.Exit(3)
+	case "child": // It lives, and holds a connection open, until it is killed.
+		conn, _ := new(net.Dialer).DialContext(context.Background(), "tcp", os.Args[1])
+		_, _ = io.Copy(io.Discard, conn)
+		return
+	}
+	fmt.Println("Server running on stdio")
+	say := func(id gjson.Result, text string) {
+		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":%s}]}}`+"\r\n", id.Raw, wire.String(text))
+	}
+	var held []gjson.Result
+	var asker gjson.Result
+	lines(os.Stdin, func(m gjson.Result) {
+		id := m.Get("id")
+		switch m.Get("method").Str + " " + m.Get("params.name").Str {
+		case "server/discover ":
+			if mode == "strict" {
+				os.Exit(1)
+			} else if mode != "silent" {
+				fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}`+"\n", id.Raw)
+			}
+		case "initialize ":
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}`+"\n", id.Raw)
+		case "tools/list ":
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask"))
+		case "tools/call env":
+			say(id, fmt.Sprint(os.Getpid(), os.Environ()))
+		case "tools/call spawn":
+			child := exec.CommandContext(context.Background(), os.Args[0], m.Get("params.arguments.address").Str)
+			child.Env, child.Stdout = []string{"TEST_SERVER=child"}, os.Stdout
+			say(id, fmt.Sprint(child.Start()))
+		case "tools/call write_and_die":
+			os.Exit(1)
+		case "tools/call hold":
+			held = append(held, id)
+			fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%s}}`+"\n",
+				m.Get("params._meta.progressToken").Raw, m.Get("params.arguments.for").Raw)
+		case "tools/call release":
+			fmt.Println(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"about somebody"}}`)
+			for _, id := range append(held, id) {
+				say(id, "released")
+			}
+			held = nil
+		case "tools/call ask":
+			asker = id
+			fmt.Println(`{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"Your password?"}}`)
+		case " ":
+			say(asker, m.Raw)
+		}
+	})
+}
+
+func TestAStdioServerGetsAMinimalEnvironment(t *testing.T) {
+	t.Setenv("SOME_API_KEY", "private")
+	got := newRig(t, classed(process("p", "plain"))).old("", `{}`).call("env", `{}`)
+	if want(t, got, text, "PATH=", text, "TEST_SERVER=plain"); strings.Contains(got.Raw, "SOME_API_KEY") {
+		t.Errorf("the server inherited a key: %s", got.Raw)
+	}
+}
+
+func TestOldServersThatIgnoreOrDieOfTheProbeStillWork(t *testing.T) {
+	for _, mode := range []string{"silent", "strict"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			want(t, newRig(t, classed(process("p", mode))).modern("", `{}`).call("env", `{}`), status, "ok")
+		})
+	}
+}
+
+func TestOneBrokenServerHidesNoOther(t *testing.T) {
+	t.Parallel()
+	gone := newScript(t, toolList("gone"), nil)
+	gone.Close()
+	missing := upstream.Spec{Name: "missing", Command: []string{"no-such-program-for-countersign"}}
+	r := newRig(t, classed(process("broken", "broken")), classed(missing), gone.as("gone"), newScript(t, toolList("read"), nil).as("fine"))
+	p := r.old("", `{}`)
+	want(t, p.ask("tools/list", `{}`), "result.tools.#.name", `["read"]`)
+	want(t, p.call("read", `{}`), status, "ok")
+	health := r.gateway.Health()
+	for i, cause := range []string{"exit status 3", "not found", "cannot be reached"} {
+		if h := health[i]; h.State != upstream.Down || !strings.Contains(h.Error, cause) {
+			t.Errorf("health = %+v, want down with %q", h, cause)
+		}
+	}
+	if stderr := health[0].Stderr; !strings.Contains(stderr, "cannot log in") || strings.Contains(stderr, secret) || !r.gateway.Ready() {
+		t.Errorf("stderr = %q, ready = %t", stderr, r.gateway.Ready())
+	}
+}
+
+func TestADeadServerIsRestartedAndItsWriteIsNotResent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, classed(process("p", "plain")))
+	p := r.old("", `{}`)
+	before := p.call("env", `{}`).Get(text).Str
+	want(t, p.call("write_and_die", `{}`), status, "unknown")
+	after := p.call("env", `{}`)
+	want(t, p.call("write_and_die", `{}`), status, "unknown")
+	if want(t, after, status, "ok"); after.Get(text).Str == before || r.gateway.Health()[0].Restarts != 1 {
+		t.Errorf("health = %+v", r.gateway.Health())
+	}
+}
+
+func TestAServersChildrenEndWithIt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		needs.Missing(t, "process groups")
+	}
+	for _, how := range []string{"it dies", "the gateway closes"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+			defer listener.Close()
+			r := newRig(t, classed(process("p", "plain")))
+			p := r.old("", `{}`)
+			want(t, p.call("spawn", fmt.Sprintf(`{"address":%q}`, listener.Addr())), text, "nil")
+			child := must(listener.Accept())(t)
+			defer child.Close()
+			ended := make(chan struct{}, 1)
+			go func() { _, _ = io.Copy(io.Discard, child); ended <- struct{}{} }()
+			if how == "it dies" {
+				p.call("write_and_die", `{}`)
+			} else {
+				r.gateway.Close()
+			}
+			e2e.Eventually(t, "the child has ended", func() bool { return len(ended) > 0 })
+		})
+	}
+}
+
+func TestWhatASharedServerSaysNeverReachesAnotherCaller(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, classed(process("p", "plain")))
+	ann, bob := r.old("ann", `{"elicitation":{}}`), r.old("bob", `{"elicitation":{}}`)
+	hold := func(ctx context.Context, p peer, name string) answer {
+		a := p.open(ctx, wire.CallTool, `{"name":"hold","arguments":{"for":"`+name+`"},"_meta":{"progressToken":"same"}}`)
+		want(t, a.next(), "params.message", name, "params.progressToken", "same")
+		return a
+	}
+	anns, bobs := hold(t.Context(), ann, "ann"), hold(t.Context(), bob, "bob")
+	// Each of these reads the first message, which a stray one would displace.
+	first := func(p peer, tool string) gjson.Result {
+		return p.open(t.Context(), wire.CallTool, `{"name":"`+tool+`"}`).next()
+	}
+	want(t, first(ann, "ask"), text, "no single client")
+	want(t, first(bob, "release"), text, "released")
+	want(t, anns.next(), text, "released")
+	want(t, bobs.next(), text, "released")
+	want(t, first(bob, "release"), text, "released")
+
+	// With one caller in flight there is no doubt.
+	a := ann.open(t.Context(), wire.CallTool, `{"name":"ask"}`)
+	ann.post(`{"jsonrpc":"2.0","id":` + a.next().Get("id").Raw + `,"result":{"action":"decline"}}`)
+	want(t, a.next(), text, "decline")
+
+	// The server may still be at work on a call that was given up.
+	ctx, hangUp := context.WithCancel(t.Context())
+	calls := len(r.records())
+	hold(ctx, ann, "ann")
+	hangUp()
+	e2e.Eventually(t, "the call has ended", func() bool { return len(r.records()) > calls })
+	want(t, first(bob, "ask"), text, "no single client")
+}
