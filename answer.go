@@ -83,7 +83,7 @@ func (a *attempt) deliver(res Result, after func(delivered bool)) (Result, error
 }
 
 func awaited(rec *ledger.Call) bool {
-	return rec.Status == Pending || rec.Status == Running && !(rec.Ready && rec.Hosted)
+	return rec.Status == Pending || rec.Status == Running && (!rec.Ready || !rec.Hosted)
 }
 
 // await returns the call once there is nothing more to wait for, or as it stands

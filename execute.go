@@ -100,7 +100,7 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 			}
 		}
 		gone := abandoned || caller.Err() != nil
-		ended.Joinable = (ended.Joinable || ended.Stored && gone) && !(unstarted && a.approved == "")
+		ended.Joinable = (ended.Joinable || ended.Stored && gone) && (!unstarted || a.approved != "")
 		g.end(&ended, status)
 		if ended.Stored && !ended.Joinable && a.call.Deliver != nil && rec.Risk != Read && !unstarted && rec.Key == "" {
 			ended.Node = g.store.Node()

@@ -49,7 +49,7 @@ func resolve(name string) string {
 		if resolved, err := filepath.EvalSymlinks(name); err == nil {
 			return filepath.Join(resolved, rest)
 		}
-		dir, base := filepath.Split(strings.TrimRight(name, `/`+string(filepath.Separator)))
+		dir, base := filepath.Split(strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)))
 		if target, err := os.Readlink(name); err == nil {
 			if links++; !filepath.IsAbs(target) {
 				target = dir + target

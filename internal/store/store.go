@@ -74,7 +74,7 @@ func start(ctx context.Context, db *sql.DB, d dialect, m migrator, key []byte, o
 	}
 	s := &Store{db: db, dialect: d, opts: opts, key: key, stop: make(chan struct{})}
 	s.close = sync.OnceValue(s.shutDown)
-	s.committer.init(s)
+	s.init(s)
 	err := m.migrate(ctx, db, opts.ReadOnly)
 	if err == nil && !opts.ReadOnly {
 		err = s.join(ctx)
