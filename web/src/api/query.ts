@@ -1,0 +1,58 @@
+import { computed, effect, inject, type Signal, signal, untracked } from '@angular/core';
+import { Live } from './live';
+
+/** What the server last said to a question. */
+export interface Query<T> {
+  value: Signal<T | undefined>;
+  error: Signal<Error | undefined>;
+  reload: () => void;
+}
+
+/**
+ * Keeps the answer to a question current. An answer is shown only under the question that it
+ * answers, stays in place while it is fetched again, and a slow fetch is never overtaken by the next.
+ */
+export function query<Q, T>(
+  question: () => Q,
+  load: (question: Q, signal: AbortSignal) => Promise<T>,
+  { live = true } = {},
+): Query<T> {
+  const asked = computed(() => ({ question: question() }), { equal: (a, b) => JSON.stringify(a) === JSON.stringify(b) });
+  const state = signal<{ to?: object; value?: T; error?: Error }>({});
+  const version = inject(Live).version;
+  const reloads = signal(0);
+  let flight: { to: object; stop: AbortController; again: boolean } | undefined;
+
+  async function fly(to: { question: Q }): Promise<void> {
+    if (flight?.to === to) {
+      flight.again = true;
+      return;
+    }
+    flight?.stop.abort();
+    const mine = (flight = { to, stop: new AbortController(), again: true as boolean });
+    while (mine.again && flight === mine) {
+      mine.again = false;
+      const outcome = await load(to.question, mine.stop.signal).then(
+        (value) => ({ value }),
+        (error: unknown) => ({ value: state().to === to ? state().value : undefined, error: error as Error }),
+      );
+      if (flight === mine) state.set({ to, ...outcome });
+    }
+    if (flight === mine) flight = undefined;
+  }
+
+  effect(() => {
+    const to = asked();
+    reloads();
+    if (live) version();
+    untracked(() => void fly(to));
+  });
+  const current = computed(() => (state().to === asked() ? state() : {}));
+  return {
+    value: computed(() => current().value),
+    error: computed(() => current().error),
+    reload: () => {
+      reloads.update((n) => n + 1);
+    },
+  };
+}
