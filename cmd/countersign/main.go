@@ -18,6 +18,7 @@ import (
 func commands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
+		a.consoleCommand(),
 		a.shutdownCommand(),
 		a.stdioCommand(),
 	}

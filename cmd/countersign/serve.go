@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -41,6 +42,11 @@ func (a *app) serveCommand() *cobra.Command {
 				return err
 			}
 			if !background {
+				notice, err := s.SignInNotice(ctx)
+				if err != nil {
+					return errors.Join(err, s.Close(ctx))
+				}
+				s.Notices = append(s.Notices, notice)
 				a.welcome(cmd.OutOrStdout(), s)
 			}
 			return s.Run(ctx)

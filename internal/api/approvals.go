@@ -99,7 +99,7 @@ func (r routes) approvals() {
 			if err != nil {
 				return Approvals{}, err
 			}
-			tenant, user := scope(caller)
+			tenant, user := Scope(caller)
 			n, err := r.Store.Waiting(ctx, tenant, user)
 			page := Approvals{Next: next, Counts: Counts{n[countersign.Pending], n[countersign.Blocked], n[countersign.Unknown]}}
 			for _, record := range records {

@@ -84,8 +84,8 @@ type Log struct {
 	Tenant, User string
 }
 
-// scope returns the tenant and user to which a viewer's listings are narrowed.
-func scope(viewer countersign.Caller) (tenant, user string) {
+// Scope returns the tenant and user to which a viewer's listings are narrowed.
+func Scope(viewer countersign.Caller) (tenant, user string) {
 	if viewer.Has(countersign.Admin) {
 		return "", ""
 	}
@@ -93,7 +93,7 @@ func scope(viewer countersign.Caller) (tenant, user string) {
 }
 
 func (r routes) log(viewer countersign.Caller) Log {
-	tenant, user := scope(viewer)
+	tenant, user := Scope(viewer)
 	return Log{r.Store, tenant, user}
 }
 

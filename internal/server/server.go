@@ -31,6 +31,7 @@ import (
 func (s *Server) features() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.setUpOwnTools,
+		s.setUpConsole,
 	}
 }
 
