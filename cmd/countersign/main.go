@@ -20,6 +20,14 @@ func commands(a *app) []*cobra.Command {
 		a.serveCommand(),
 		a.consoleCommand(),
 		a.shutdownCommand(),
+		a.statusCommand(),
+		a.approvalsCommand(),
+		a.runsCommand(),
+		a.grantsCommand(),
+		a.toolsCommand(),
+		a.stopCommand(),
+		a.auditCommand(),
+		a.configCommand(),
 		a.stdioCommand(),
 	}
 }

@@ -2,7 +2,9 @@
 package terminal
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -48,4 +50,30 @@ func hidden(r rune) bool {
 		return r < ' ' || r == 0x7f
 	}
 	return !unicode.IsPrint(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// NewWriter returns a writer that applies Block to each line. Close writes what
+// is left after the last line feed.
+func NewWriter(w io.Writer) io.WriteCloser { return &writer{w: w} }
+
+type writer struct {
+	w    io.Writer
+	rest []byte
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	end := bytes.LastIndexByte(p, '\n') + 1
+	var err error
+	if end > 0 {
+		w.rest = append(w.rest, p[:end]...)
+		err = w.Close()
+	}
+	w.rest = append(w.rest, p[end:]...)
+	return len(p), err
+}
+
+func (w *writer) Close() error {
+	_, err := io.WriteString(w.w, Block(string(w.rest)))
+	w.rest = w.rest[:0]
+	return err
 }
