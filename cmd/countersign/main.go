@@ -29,6 +29,8 @@ func commands(a *app) []*cobra.Command {
 		a.auditCommand(),
 		a.configCommand(),
 		a.stdioCommand(),
+		a.chatCommand(),
+		a.demoCommand(),
 	}
 }
 

@@ -142,8 +142,8 @@ func TestErrorsNameFileLineAndRemedy(t *testing.T) {
 func TestAVariableIsNeverReadAsYAMLOrExpandedAgain(t *testing.T) {
 	const value = "x\"}\nmode: observe #${HOME}"
 	t.Setenv("ODD", value)
-	cfg := parse(t, "model: {name: \"${ODD}\", url: \"$${KEPT} ${COUNTERSIGN_TEST_UNSET:-else}\"}\nrules: [{verdict: deny, shell: 'rm ${X}'}]")
-	if cfg.Model.Name != value || cfg.Mode != "enforce" || cfg.Model.URL != "${KEPT} else" || cfg.Rules[0].Shell != "rm ${X}" {
+	cfg := parse(t, "model: {name: \"${ODD}\", key: \"$${KEPT} ${COUNTERSIGN_TEST_UNSET:-else}\"}\nrules: [{verdict: deny, shell: 'rm ${X}'}]")
+	if cfg.Model.Name != value || cfg.Mode != "enforce" || cfg.Model.Key != "${KEPT} else" || cfg.Rules[0].Shell != "rm ${X}" {
 		t.Errorf("got %+v", cfg)
 	}
 }

@@ -41,6 +41,11 @@ func (s *Server) SignInNotice(ctx context.Context) (string, error) {
 		name, console.LinkLife.Minutes(), link), err
 }
 
+// SignInLink returns a one-time link that signs in the caller with this token.
+func (s *Server) SignInLink(ctx context.Context, token string) (string, error) {
+	return s.sessions().Link(ctx, auth.Sum(token))
+}
+
 func (s *Server) firstApprover() (token auth.Hash, name string) {
 	now := s.live.Load()
 	for _, caller := range now.cfg.Callers {

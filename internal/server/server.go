@@ -32,6 +32,7 @@ func (s *Server) features() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.setUpOwnTools,
 		s.setUpConsole,
+		s.setUpChat,
 	}
 }
 
