@@ -77,9 +77,13 @@ func (c *Command) raise(e Effect, why string) {
 // Parse returns every command that script may run, when started in dir by a user whose home folder is home.
 // Either may be empty if it is not known. A script that does not parse, or is too large or too deeply nested,
 // gives one Unknown command.
-func Parse(script, dir, home string) []Command {
-	w := &walker{root: slashed(dir), home: slashed(home)}
-	w.script(script, state{dirs: []string{w.root}}, frame{})
+func Parse(script, dir, home string) []Command { return ParseIn(script, dir, dir, home) }
+
+// ParseIn is [Parse] for a script that starts somewhere other than the top of its project.
+// Writing outside the project is not everyday work.
+func ParseIn(script, dir, project, home string) []Command {
+	w := &walker{root: slashed(project), home: slashed(home)}
+	w.script(script, state{dirs: []string{slashed(dir)}}, frame{})
 	if w.failure != "" {
 		return []Command{{Args: []string{"sh"}, Why: w.failure, altered: true}}
 	}
@@ -88,6 +92,17 @@ func Parse(script, dir, home string) []Command {
 		c.Reads, c.Writes, c.Destinations = unique(c.Reads), unique(c.Writes), unique(c.Destinations)
 	}
 	return w.commands
+}
+
+// Join returns a command that a POSIX shell reads as exactly these words.
+func Join(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./") != "" {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }
 
 func unique(list []string) []string {
