@@ -26,11 +26,11 @@ func (a *attempt) assess() {
 	a.touch(paths, t.Risk != Read)
 	if t.Shell != "" {
 		script, _ := in.Args[t.Shell].(string)
-		dir := ""
+		dir, project := "", ""
 		if len(t.Dirs) > 0 {
-			dir = t.Dirs[0]
+			dir, project = t.Dirs[0], t.Dirs[len(t.Dirs)-1]
 		}
-		in.Commands = shell.Parse(script, dir, a.set.paths.Home())
+		in.Commands = shell.ParseIn(script, dir, project, a.set.paths.Home())
 		trusted = a.assessCommands() && trusted
 	}
 	if a.dryRun() {

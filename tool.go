@@ -54,7 +54,8 @@ type Tool struct {
 	// that look like it. A relative one is tried against each of Dirs.
 	Paths, Dirs []string
 	// Shell names the argument that holds a shell script. Its commands then
-	// decide the call's risk, with Risk as the least.
+	// decide the call's risk, with Risk as the least. It starts in the first of
+	// Dirs, and a write outside the last is irreversible.
 	Shell string
 
 	// Preview says what a call would do, without doing it. See [Typed] and [Diff].

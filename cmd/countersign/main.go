@@ -31,6 +31,9 @@ func commands(a *app) []*cobra.Command {
 		a.stdioCommand(),
 		a.chatCommand(),
 		a.demoCommand(),
+		a.initCommand(),
+		a.doctorCommand(),
+		a.hookCommand(),
 	}
 }
 

@@ -54,7 +54,7 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 		return agents
 	}
 	remote := os.Getenv(pick(AgentsVariable, ConsoleVariable))
-	if token == "" && (remote != "" || len(cfg.Callers) > 0) {
+	if token == "" && (remote != "" || len(cfg.Callers) > 0 && opts.As == state.Approver) {
 		return nil, noToken(opts.As)
 	}
 	if remote != "" {
@@ -86,7 +86,11 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 		return nil, fmt.Errorf("the state folder %s names a server that is not on this machine; to use one, set %s", cfg.State, pick(AgentsVariable, ConsoleVariable))
 	}
 	if token == "" {
-		if token, _ = cfg.StateDir().Token(opts.As); token == "" {
+		local := opts.As
+		if len(cfg.Callers) > 0 {
+			local = state.Hook
+		}
+		if token, _ = cfg.StateDir().Token(local); token == "" {
 			return nil, noToken(opts.As)
 		}
 	}

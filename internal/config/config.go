@@ -28,6 +28,7 @@ type Config struct {
 	Protected   []string              `yaml:"protected_paths" doc:"Files and folders that no call may touch, besides Countersign's own."`
 	Unprotected []string              `yaml:"unprotected_paths" doc:"Exceptions to the well-known credential and settings files that are protected."`
 	Secrets     Secrets               `yaml:"secrets" doc:"What is scrubbed, besides the credentials in this file."`
+	Hooks       Hooks                 `yaml:"hooks" doc:"How the tools that coding agents run themselves are guarded."`
 	Drain       time.Duration         `yaml:"drain" doc:"How long running calls may take to finish at shutdown. Default: 30s."`
 
 	// File is the absolute path of the file, or "" for the defaults.

@@ -22,8 +22,8 @@ const (
 	triggers group = ".github/workflows .gitlab-ci.yml .circleci jenkinsfile .husky .pre-commit-config.yaml .envrc .npmrc .vscode/tasks.json " +
 		".vscode/settings.json .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .config/fish .config/autostart .config/systemd " +
 		"library/launchagents etc/cron.d etc/crontab etc/sudoers etc/sudoers.d"
-	// holders are the folders of controls: moving one moves what is in it.
-	holders = ".git .claude .cursor .gemini .codex"
+	// holders are the folders of agents' controls: moving one moves what is in it.
+	holders = ".claude .cursor .gemini .codex"
 )
 
 func (g group) has(name string) bool {
@@ -51,9 +51,9 @@ func wellKnown(name string, write bool) (Level, string) {
 		strings.HasPrefix(name, "/proc/") && (base == "environ" || base == "mem"):
 		return Forbidden, "a place where credentials are kept"
 	case !write:
-	case credentials.has(name), controls.has(name):
+	case credentials.has(name), controls.has(name), slices.Contains(strings.Fields(holders), base):
 		return Forbidden, "a setting that controls git or an agent, which no call may change"
-	case triggers.has(name), slices.Contains(strings.Fields(holders), base):
+	case triggers.has(name), base == ".git":
 		return Sensitive, "something that other programs will run"
 	}
 	return Open, ""

@@ -33,6 +33,8 @@ func (s *Server) prepare(cfg *config.Config) (*live, error) {
 		if err := next.addLocalCallers(); err != nil {
 			return nil, fmt.Errorf("make the local credentials: %w", err)
 		}
+	} else if err := next.addHookCaller(); err != nil {
+		return nil, fmt.Errorf("make the hooks' credential: %w", err)
 	}
 	// A credential that has left the config may still work, and still be in a result.
 	if old := s.live.Load(); old != nil {

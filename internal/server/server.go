@@ -22,6 +22,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/api"
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/state"
 	"github.com/countersign-dev/countersign/internal/store"
 )
@@ -33,6 +34,7 @@ func (s *Server) features() []func(context.Context) error {
 		s.setUpOwnTools,
 		s.setUpConsole,
 		s.setUpChat,
+		s.setUpHooks,
 	}
 }
 
@@ -71,6 +73,7 @@ type Server struct {
 	Notices []string
 	// upstreams is the MCP gateway.
 	upstreams upstreams
+	hooks     *hook.Service
 
 	// alive ends once calls have drained. It is the parent of every request's context.
 	alive       context.Context

@@ -67,6 +67,9 @@ type Command struct {
 	elevated bool
 }
 
+// Written returns Args with the program's path as it was written.
+func (c *Command) Written() []string { return texts(c.words) }
+
 // raise lifts the effect to at least e.
 func (c *Command) raise(e Effect, why string) {
 	if e.rank() > c.Effect.rank() {

@@ -178,6 +178,8 @@ const (
 	Agent    Credential = "agent"
 	Harness  Credential = "harness"
 	Approver Credential = "approver"
+	// Hook is the only one made when the config has callers. It is the first that is both agent and harness.
+	Hook Credential = "hook"
 )
 
 // Token reads a local credential.
