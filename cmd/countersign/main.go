@@ -34,6 +34,7 @@ func commands(a *app) []*cobra.Command {
 		a.initCommand(),
 		a.doctorCommand(),
 		a.hookCommand(),
+		a.loginCommand(),
 	}
 }
 

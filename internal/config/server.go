@@ -22,6 +22,7 @@ const (
 type Server struct {
 	URL      string            `yaml:"url" doc:"The server's Streamable HTTP endpoint. Give this or command."`
 	Headers  map[string]string `yaml:"headers" value:"passed" doc:"HTTP headers for url, such as Authorization."`
+	OAuth    OAuth             `yaml:"oauth" doc:"How countersign login signs in to url."`
 	Command  []string          `yaml:"command" doc:"The program and arguments of a stdio server."`
 	Env      map[string]string `yaml:"env" value:"passed" doc:"Variables added to the minimal environment of command."`
 	Dir      Path              `yaml:"dir" doc:"The working folder of command. Default: the config's folder."`

@@ -35,6 +35,7 @@ func (s *Server) features() []func(context.Context) error {
 		s.setUpConsole,
 		s.setUpChat,
 		s.setUpHooks,
+		s.setUpMCP,
 	}
 }
 

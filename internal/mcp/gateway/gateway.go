@@ -111,7 +111,7 @@ func New(opts Options) (*Gateway, error) {
 func (g *Gateway) Configure(ctx context.Context, config Config) error {
 	for i, s := range config.Servers {
 		if err := s.Check(); err != nil {
-			return err
+			return fmt.Errorf("server %s: %w", s.Name, err)
 		}
 		if slices.ContainsFunc(config.Servers[:i], func(o Server) bool { return o.Name == s.Name }) {
 			return fmt.Errorf("two servers are named %s", s.Name)
@@ -220,13 +220,13 @@ func (g *Gateway) Wait(ctx context.Context) {
 // Health is how one server is doing. Its text has been scrubbed, but is the
 // server's own.
 type Health struct {
-	Name     string         `json:"name"`
-	State    upstream.State `json:"state" enum:"starting,up,down"`
-	Since    time.Time      `json:"since"`
-	Protocol string         `json:"protocol,omitempty"`
-	Tools    int            `json:"tools"`
-	Restarts int            `json:"restarts"`
-	Error    string         `json:"error,omitempty"`
+	Name     string    `json:"name"`
+	State    string    `json:"state"` // an upstream.State
+	Since    time.Time `json:"since"`
+	Protocol string    `json:"protocol,omitempty"`
+	Tools    int       `json:"tools"`
+	Restarts int       `json:"restarts"`
+	Error    string    `json:"error,omitempty"`
 	// Stderr is the end of what a failed process wrote there.
 	Stderr string `json:"stderr,omitempty"`
 }
@@ -244,7 +244,7 @@ func (g *Gateway) Health() []Health {
 
 func (g *Gateway) health(b *backend, status upstream.Status) Health {
 	h := Health{
-		Name: b.name, State: status.State, Since: status.Since, Protocol: status.Protocol,
+		Name: b.name, State: string(status.State), Since: status.Since, Protocol: status.Protocol,
 		Tools: len(b.offer.tools), Restarts: status.Restarts, Stderr: g.gate.Scrub(status.Stderr),
 	}
 	if status.Err != nil {

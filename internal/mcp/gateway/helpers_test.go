@@ -79,7 +79,7 @@ func (r *rig) node(servers ...gateway.Server) *rig {
 		caller := r.Agent
 		if name, ok := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer "); ok && name == "approver" {
 			caller = r.Approver
-		} else if name != "" {
+		} else if ok {
 			caller.Name = name
 		}
 		return caller
@@ -101,7 +101,7 @@ func (r *rig) configure(hold time.Duration, servers ...gateway.Server) {
 	}
 	e2e.Eventually(r.t, "every server has started or failed", func() bool {
 		for _, h := range r.gateway.Health() {
-			if h.State == upstream.Starting {
+			if h.State == "starting" {
 				return false
 			}
 		}
@@ -113,19 +113,26 @@ func (r *rig) configure(hold time.Duration, servers ...gateway.Server) {
 func (r *rig) pending() (id string) {
 	r.t.Helper()
 	e2e.Eventually(r.t, "a call is pending", func() bool {
-		for _, record := range r.records() {
-			if record.Status == countersign.Pending {
-				id = record.ID
-			}
+		for _, record := range r.query(countersign.Query{}) {
+			id = record.ID
 		}
 		return id != ""
 	})
 	return id
 }
 
-func (r *rig) records() []countersign.Record {
+// records returns the calls of every run, each run's newest first.
+func (r *rig) records() (all []countersign.Record) {
 	r.t.Helper()
-	records, _, err := r.Records(r.t.Context(), r.Approver, countersign.Query{})
+	for _, run := range must(r.Runs(r.t.Context(), r.Approver, 0, 0))(r.t) {
+		all = append(all, r.query(countersign.Query{Run: run.ID})...)
+	}
+	return all
+}
+
+func (r *rig) query(q countersign.Query) []countersign.Record {
+	r.t.Helper()
+	records, _, err := r.Records(r.t.Context(), r.Approver, q)
 	if err != nil {
 		r.t.Fatal(err)
 	}

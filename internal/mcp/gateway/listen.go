@@ -125,7 +125,7 @@ func (g *Gateway) subscribe(ctx context.Context, q *request, l *listener, uri st
 		return err
 	}
 	call := hiddenCall(q, s, wire.Subscribe, aboutResource(s.offer, uri))
-	call.Relay = l
+	call.Relay, call.Hold = l, g.view.Load().hold
 	result, err := g.gate.Call(ctx, q.caller, call)
 	if err == nil {
 		_, err = presentHidden(result)

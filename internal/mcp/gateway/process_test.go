@@ -104,7 +104,7 @@ func TestOneBrokenServerHidesNoOther(t *testing.T) {
 	want(t, p.call("read", `{}`), status, "ok")
 	health := r.gateway.Health()
 	for i, cause := range []string{"exit status 3", "not found", "cannot be reached"} {
-		if h := health[i]; h.State != upstream.Down || !strings.Contains(h.Error, cause) {
+		if h := health[i]; h.State != "down" || !strings.Contains(h.Error, cause) {
 			t.Errorf("health = %+v, want down with %q", h, cause)
 		}
 	}

@@ -34,7 +34,6 @@ func TestMalformedRequestsAreRefusedAndNothingRuns(t *testing.T) {
 		"a form":             {old.with("Content-Type", "text/plain").post(call), 415, wire.CodeInvalidRequest},
 		"an approver":        {old.with("Authorization", "Bearer approver").post(call), 403, wire.CodeInvalidRequest},
 		"an unknown version": {old.with(wire.HeaderVersion, "1999-01-01").post(call), 400, wire.CodeBadVersion},
-		"an unknown run":     {old.with(wire.HeaderRun, "run_none").post(call), 200, wire.CodeInvalidParams},
 		"an unknown tool":    {old.post(strings.Replace(call, "read", "constructor", 1)), 200, wire.CodeInvalidParams},
 		"no _meta":           {modern.post(call), 400, wire.CodeInvalidParams},
 		"another name":       {read(modern.with(wire.HeaderName, "other").with("Mcp-Param-R", "eu")), 400, wire.CodeHeaderMismatch},
@@ -52,6 +51,7 @@ func TestMalformedRequestsAreRefusedAndNothingRuns(t *testing.T) {
 	if sent := s.got(wire.CallTool); sent != nil {
 		t.Errorf("the server got %v", sent)
 	}
+	want(t, old.with(wire.HeaderRun, "run_none").call("read", `{}`), status, "invalid")
 	want(t, old.call("read", `{"r":"a","r":"b"}`), status, "invalid", text, "duplicate")
 	want(t, read(modern.with("Mcp-Param-R", "=?base64?ZXU=?=")).last(), status, "ok")
 }

@@ -171,7 +171,7 @@ func TestOnlyItsOwnClientCancelsACall(t *testing.T) {
 	s.await(t, wire.CallTool, 1)
 	r.old("", `{}`).post(cancel)
 	r.old("other", `{}`).with(wire.HeaderSession, p.header.Get(wire.HeaderSession)).post(cancel)
-	want(t, p.ask("tools/list", `{}`), "result.tools", "write")
+	want(t, r.old("", `{}`).ask("tools/list", `{}`), "result.tools", "write")
 	if len(result)+len(s.got(wire.Canceled)) > 0 {
 		t.Fatal("another client canceled the call")
 	}

@@ -117,9 +117,10 @@ func (r runner) run(ctx context.Context, call countersign.Request) (countersign.
 	switch {
 	case r.name != nil:
 		request.Params = strictjson.Members{{Name: "name", Value: r.name}, {Name: "arguments", Value: call.Arguments}}
-	case call.Relay == nil && r.method == wire.Subscribe:
-		return countersign.Output{Text: "Nobody is waiting for this subscription.", Failed: true}, nil
 	case r.method == wire.Subscribe:
+		if _, listening := call.Relay.(*listener); !listening {
+			return countersign.Output{Text: "No client is listening for this subscription.", Failed: true}, nil
+		}
 		if err := r.backend.server.Watch(ctx, wire.Fields(call.Arguments).Text("uri")); err != nil {
 			return countersign.Output{Text: "The server did not take the subscription.", Failed: true}, nil //nolint:nilerr // Its words would taint.
 		}

@@ -25,7 +25,7 @@ const (
 // Tokens supplies an account's access token. It is safe for concurrent use.
 type Tokens struct {
 	account Account
-	learned func(name, secret string)
+	learned func(name, secret string) error
 
 	mu       sync.Mutex
 	current  credentials
@@ -38,7 +38,7 @@ type Tokens struct {
 
 // Tokens returns the account's tokens. Learned is told of each secret before it
 // is used, so that it can be scrubbed.
-func (a Account) Tokens(learned func(name, secret string)) *Tokens {
+func (a Account) Tokens(learned func(name, secret string) error) *Tokens {
 	return &Tokens{account: a, learned: learned}
 }
 
@@ -93,22 +93,30 @@ func (t *Tokens) reread() error {
 		if err != nil {
 			return err
 		}
-		t.adopt(c)
+		if err := t.announce(c); err != nil {
+			return err
+		}
+		t.current = c
 	}
 	t.read = time.Now()
 	return nil
 }
 
-func (t *Tokens) adopt(c credentials) {
-	if c.Access != t.current.Access || c.Refresh != t.current.Refresh {
-		t.failure, t.failed = nil, time.Time{}
-		for name, secret := range map[string]string{"access token": c.Access, "refresh token": c.Refresh, "client secret": c.ClientSecret} {
-			if secret != "" {
-				t.learned(t.account.Server+" "+name, secret)
-			}
+// announce tells of credentials that are about to replace the current ones.
+func (t *Tokens) announce(c credentials) error {
+	if c.Access == t.current.Access && c.Refresh == t.current.Refresh {
+		return nil
+	}
+	t.failure, t.failed = nil, time.Time{}
+	for name, secret := range map[string]string{"access_token": c.Access, "refresh_token": c.Refresh, "client_secret": c.ClientSecret} {
+		if secret == "" {
+			continue
+		}
+		if err := t.learned(t.account.Server+"."+name, secret); err != nil {
+			return err
 		}
 	}
-	t.current = c
+	return nil
 }
 
 // refresh keeps the stored tokens whatever goes wrong: the fault may pass.
@@ -139,7 +147,10 @@ func (t *Tokens) refresh(ctx context.Context) error {
 		return fmt.Errorf("its token could not be refreshed, which will be tried again: %w", err)
 	}
 	c.take(token)
-	t.adopt(c)
-	t.rejected, t.unsaved = "", t.account.save(c) != nil
+	unsaved := t.account.save(c) != nil
+	if err := t.announce(c); err != nil {
+		return err
+	}
+	t.current, t.rejected, t.unsaved = c, "", unsaved
 	return nil
 }

@@ -66,11 +66,11 @@ func (s Spec) Check() error {
 	u, err := url.Parse(s.URL)
 	switch {
 	case (s.URL == "") == (len(s.Command) == 0):
-		return fmt.Errorf("server %s: give either url or command", s.Name)
+		return errors.New("give either url or command")
 	case s.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https"):
-		return fmt.Errorf("server %s: url must start with http:// or https:// and name a host", s.Name)
+		return errors.New("url must start with http:// or https:// and name a host")
 	case s.Protocol != "" && !slices.Contains(wire.Versions(), s.Protocol):
-		return fmt.Errorf("server %s: protocol must be one of %s", s.Name, strings.Join(wire.Versions(), ", "))
+		return fmt.Errorf("protocol must be one of %s", strings.Join(wire.Versions(), ", "))
 	}
 	return nil
 }
