@@ -22,6 +22,8 @@ type Config struct {
 	Callers     []Caller              `yaml:"callers" doc:"Who may connect. With none, the server makes local credentials."`
 	Servers     map[string]Server     `yaml:"servers" doc:"The MCP servers to guard, by name. With none, the note tools are served."`
 	Notes       *bool                 `yaml:"notes" doc:"Whether the note tools are served. Default: only with no servers."`
+	Tools       map[string]OwnTool    `yaml:"tools" doc:"Tools that Countersign runs itself: a built-in one by its name, or one declared from a command or an HTTP request."`
+	Workspace   Path                  `yaml:"workspace" doc:"The folder that the file tools and shell work on. Each run gets its own copy."`
 	HostedTools map[string]HostedTool `yaml:"hosted_tools" doc:"Tools that their caller runs itself, once the gate has decided."`
 	Rules       []Rule                `yaml:"rules" doc:"Verdicts for the calls that match. Deny beats ask, and ask beats allow."`
 	Trusted     []string              `yaml:"trusted_destinations" doc:"Addresses, domains and patterns that are always vouched for."`

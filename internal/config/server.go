@@ -26,6 +26,7 @@ type Server struct {
 	Command  []string          `yaml:"command" doc:"The program and arguments of a stdio server."`
 	Env      map[string]string `yaml:"env" value:"passed" doc:"Variables added to the minimal environment of command."`
 	Dir      Path              `yaml:"dir" doc:"The working folder of command. Default: the config's folder."`
+	Sandbox  *Sandbox          `yaml:"sandbox" doc:"Confines command to these folders and hosts."`
 	Protocol string            `yaml:"protocol" doc:"The MCP revision to speak. Default: the newest that the server does."`
 
 	Prefix           string          `yaml:"prefix" doc:"Put before the name of each of the server's tools."`
@@ -46,6 +47,7 @@ type Tool struct {
 
 	DryRun  string   `yaml:"dry_run" doc:"A boolean argument that makes the tool only say what it would do."`
 	Preview *Preview `yaml:"preview" doc:"A read tool that shows the call's target."`
+	Undo    *Undo    `yaml:"undo" doc:"A companion tool that takes the call back, for countersign undo."`
 
 	Bind     map[string]string `yaml:"bind" value:"literal" doc:"Arguments set to CEL expressions such as caller.tenant, and hidden from the model."`
 	Owner    *Owner            `yaml:"owner" doc:"A read tool and a condition that say whether the call's object is the caller's."`
@@ -78,6 +80,19 @@ type Owner struct {
 	When   string `yaml:"when" required:"true" value:"literal" doc:"A CEL condition such as result.owner == caller.person."`
 }
 
+// An Undo takes a write back by calling a companion tool.
+type Undo struct {
+	Companion `yaml:",inline"`
+	Target    Lookup `yaml:"target" required:"true" doc:"A read tool that returns what the write changes. The undo is refused once that differs."`
+}
+
+// A Companion is a Lookup that writes.
+type Companion struct {
+	Tool      string            `yaml:"tool" required:"true" doc:"The companion, by its server's own name for it."`
+	Server    string            `yaml:"server" doc:"The server that has the tool. Default: the same one."`
+	Arguments map[string]string `yaml:"arguments" value:"literal" doc:"Its arguments as CEL expressions over args, the write's result, and before: what target read before the write."`
+}
+
 // A HostedTool is a tool that its caller runs, after the gate has decided.
 type HostedTool struct {
 	Description string `yaml:"description" doc:"What the tool does, for the model and the approver."`
@@ -94,6 +109,9 @@ func (s Tool) Apply(t *countersign.Tool) {
 	t.Price, t.Timeout, t.MaxResult = s.Price, s.Timeout, int(s.MaxResult)
 	if p := s.Preview; p != nil {
 		t.PreviewWith = &countersign.PreviewLookup{Tool: p.Tool, Arguments: p.Arguments, After: p.After, Absent: p.Absent}
+	}
+	if u := s.Undo; u != nil {
+		t.UndoWith = &countersign.UndoCall{Tool: u.Tool, Arguments: u.Arguments, Target: u.Target.Tool, TargetArguments: u.Target.Arguments}
 	}
 	if o := s.Owner; o != nil {
 		t.OwnsWith = &countersign.OwnerLookup{Tool: o.Tool, Arguments: o.Arguments, When: o.When}
@@ -136,10 +154,15 @@ func (c *Config) prefixLookups() (problems []error) {
 			}
 		}
 	}
+	var others []*Lookup
 	for _, tool := range c.HostedTools {
-		for _, lookup := range tool.lookups() {
-			lookup.Tool = c.Servers[lookup.Server].Prefix + lookup.Tool
-		}
+		others = append(others, tool.lookups()...)
+	}
+	for _, tool := range c.Tools {
+		others = append(others, tool.lookups()...)
+	}
+	for _, lookup := range others {
+		lookup.Tool = c.Servers[lookup.Server].Prefix + lookup.Tool
 	}
 	return problems
 }
@@ -150,6 +173,9 @@ func (s Tool) lookups() (all []*Lookup) {
 	}
 	if s.Owner != nil {
 		all = append(all, &s.Owner.Lookup)
+	}
+	if s.Undo != nil {
+		all = append(all, (*Lookup)(&s.Undo.Companion), &s.Undo.Target)
 	}
 	return all
 }

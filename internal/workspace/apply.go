@@ -6,15 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 )
 
-// ErrConflict means that nothing was applied, because the workspace or the
+// ErrConflict means that nothing was changed, because the workspace or the
 // source is no longer what the person saw.
-var ErrConflict = errors.New("nothing was applied")
+var ErrConflict = errors.New("nothing was changed")
 
 // A Decision is a person's word to apply a diff.
 type Decision struct {
@@ -40,7 +42,7 @@ func (m *Manager) Apply(ctx context.Context, run string, decision Decision) (d *
 		m.sourceMu.Lock()
 		defer m.sourceMu.Unlock()
 		return m.inSource(func(source *os.Root) error {
-			if err := d.against(source, w.Root); err != nil {
+			if err := d.against(source, w.Root, nil); err != nil {
 				return err
 			}
 			for _, c := range d.Changes {
@@ -130,6 +132,32 @@ func (m *Manager) marks() (map[string]bool, error) {
 		return nil, err
 	}
 	return marks, nil
+}
+
+// UntrustedFiles lists the source's files that taint their readers.
+func (m *Manager) UntrustedFiles() ([]string, error) {
+	marks, err := m.marks()
+	return slices.Sorted(maps.Keys(marks)), err
+}
+
+// Trust takes paths off that list, for workspaces made from now on, once record has succeeded.
+func (m *Manager) Trust(paths []string, record func() error) error {
+	m.sourceMu.Lock()
+	defer m.sourceMu.Unlock()
+	marks, err := m.marks()
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(paths, func(path string) bool { return !marks[path] }); i >= 0 {
+		return fmt.Errorf("%w: %q is not among the untrusted files; `countersign workspace list` names them", ErrConflict, paths[i])
+	}
+	if err := record(); err != nil {
+		return err
+	}
+	for _, path := range paths {
+		delete(marks, path)
+	}
+	return save(m.marksFile(), marks)
 }
 
 func (m *Manager) mark(d *Diff, untrusted bool, pick func(Change) bool) error {

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -64,7 +65,7 @@ type Skip struct {
 
 // Patch returns the unified diff between two versions of a file, where nil is
 // a file that is absent.
-func Patch(name string, before, after []byte) string {
+func Patch(name string, before, after []byte, scrub func(string) string) string {
 	from, to := "a/"+name, "b/"+name
 	if before == nil {
 		from = "/dev/null"
@@ -81,21 +82,22 @@ func Patch(name string, before, after []byte) string {
 	case bytes.Equal(before, after):
 		return header
 	}
-	return udiff.Unified(from, to, string(before), string(after))
+	return cmp.Or(udiff.Unified(from, to, scrub(string(before)), scrub(string(after))), header+"Only a secret changes.\n")
 }
 
 // IsText reports whether data is UTF-8 without a NUL.
 func IsText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
 
-// Diff returns the run's changes, or ErrNone.
-func (m *Manager) Diff(ctx context.Context, run string) (d *Diff, err error) {
+// Diff returns the run's changes, or ErrNone. Whole files pass through scrub
+// before they are compared, since it would not know part of a secret.
+func (m *Manager) Diff(ctx context.Context, run string, scrub func(string) string) (d *Diff, err error) {
 	err = m.Existing(ctx, run, func(w *Workspace) error {
 		if d, err = m.compare(ctx, w); err != nil {
 			return err
 		}
 		m.sourceMu.RLock()
 		defer m.sourceMu.RUnlock()
-		return m.inSource(func(source *os.Root) error { return d.against(source, w.Root) })
+		return m.inSource(func(source *os.Root) error { return d.against(source, w.Root, scrub) })
 	})
 	return d, err
 }
@@ -154,7 +156,7 @@ func (m *Manager) compare(ctx context.Context, w *Workspace) (*Diff, error) {
 		d.Changes = append(d.Changes, c)
 		fmt.Fprintf(digest, "%q %s %s\n", name, c.now.Mode, c.now.Sum)
 	}
-	d.Digest = hex.EncodeToString(digest.Sum(nil))
+	d.Digest = hex.EncodeToString(digest.Sum(nil)[:16])
 	return d, ctx.Err()
 }
 
@@ -233,8 +235,9 @@ func read(root *os.Root, name string) (entry, []byte, error) {
 	return e, content, err
 }
 
-// against fills in each change's patch, and whether it conflicts with the source as it is now.
-func (d *Diff) against(source, files *os.Root) error {
+// against finds whether each change conflicts with the source as it is now, and
+// with scrub, its patch.
+func (d *Diff) against(source, files *os.Root, scrub func(string) string) error {
 	deleted := map[string]bool{}
 	for _, c := range d.Changes {
 		deleted[c.Path] = c.Action == "delete"
@@ -255,13 +258,16 @@ func (d *Diff) against(source, files *os.Root) error {
 			there = entry{}
 		}
 		c.Conflict = c.Conflict || !there.same(c.was) && !there.same(c.now)
+		if scrub == nil {
+			continue
+		}
 		if c.Action != "delete" {
 			if _, after, err = read(files, c.Path); err != nil {
 				return err
 			}
 		}
 		if c.Patch = "Not shown: the diff is too long.\n"; shown < maxDiffTotal {
-			c.Patch = Patch(c.Path, before, after)
+			c.Patch = Patch(c.Path, before, after, scrub)
 		}
 		shown += len(c.Patch)
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	Source string   // the folder that runs work on
 	Dir    string   // where the copies are kept
 	Hide   []string // paths that are neither copied nor applied
+	// Previous is the manager that this one replaces, whose calls may still be running.
+	Previous *Manager
 }
 
 // A Manager owns the workspaces of one source folder. It is safe for
@@ -45,7 +47,10 @@ type Options struct {
 type Manager struct {
 	source, dir string
 	hide        []string
+	*locks
+}
 
+type locks struct {
 	mu    sync.Mutex
 	turns map[string]chan struct{} // closed when the holder is done
 	// sourceMu keeps a copy from seeing half of an apply.
@@ -66,7 +71,11 @@ func New(opts Options) (*Manager, error) {
 	}
 	// Workspaces of another source must never be applied to this one.
 	dir := filepath.Join(paths[1], shortHash(paths[0]))
-	return &Manager{source: paths[0], dir: dir, hide: paths[1:], turns: map[string]chan struct{}{}}, nil
+	m := &Manager{source: paths[0], dir: dir, hide: paths[1:], locks: &locks{turns: map[string]chan struct{}{}}}
+	if opts.Previous != nil {
+		m.locks = opts.Previous.locks
+	}
+	return m, nil
 }
 
 func shortHash(s string) string {
@@ -239,9 +248,14 @@ func (w *Workspace) base() (base map[string]entry, err error) {
 	return base, err
 }
 
-// Discard removes the run's workspace with all its changes.
-func (m *Manager) Discard(ctx context.Context, run string) error {
-	return m.Existing(ctx, run, (*Workspace).remove)
+// Discard removes the run's workspace with all its changes, once record has succeeded.
+func (m *Manager) Discard(ctx context.Context, run string, record func() error) error {
+	return m.Existing(ctx, run, func(w *Workspace) error {
+		if err := record(); err != nil {
+			return err
+		}
+		return w.remove()
+	})
 }
 
 func (w *Workspace) remove() error {

@@ -54,7 +54,7 @@ func work(t *testing.T, m *Manager, run, script string) (out string) {
 
 func diff(t *testing.T, m *Manager, run string) (*Diff, string) {
 	t.Helper()
-	d, err := m.Diff(t.Context(), run)
+	d, err := m.Diff(t.Context(), run, strings.Clone)
 	check(t, err)
 	var summary []string
 	for _, c := range d.Changes {
@@ -92,7 +92,7 @@ func TestWorktreeHoldsUncommittedWorkAndNoSecrets(t *testing.T) {
 	equal(t, d.Changes[1].Patch, "--- a/a\n+++ b/a\n@@ -1,2 +1,3 @@\n one\n two\n+three\n")
 	check(t, apply(t, m, "r", false))
 	equal(t, sh(t, m.source, "cat a; test -x ':(c'; test ! -e b; ls build; git worktree list | wc -l | tr -d ' '"), "one\ntwo\nthree\nout\n1\n")
-	if _, err := m.Diff(t.Context(), "r"); !errors.Is(err, ErrNone) {
+	if _, err := m.Diff(t.Context(), "r", strings.Clone); !errors.Is(err, ErrNone) {
 		t.Errorf("after the apply: %v", err)
 	}
 }
@@ -101,7 +101,7 @@ func TestRunsAreApartAndDiscardLeavesNothing(t *testing.T) {
 	m := manager(t, "echo one > a")
 	work(t, m, "../r", "rm a; mkdir d; touch d/x; chmod 0 d .")
 	equal(t, work(t, m, "other", "cat a"), "one\n")
-	check(t, m.Discard(t.Context(), "../r"))
+	check(t, m.Discard(t.Context(), "../r", func() error { return nil }))
 	equal(t, fmt.Sprint(m.Runs(), len(m.keys())), "[other] 1")
 	equal(t, sh(t, m.source, "cat a"), "one\n")
 }
@@ -204,7 +204,7 @@ func TestApplyMakesTheSourceEqualTheWorkspace(t *testing.T) {
 			want = fill(w.Dir, "workspace")
 			return err
 		}))
-		d, err := m.Diff(t.Context(), "r")
+		d, err := m.Diff(t.Context(), "r", strings.Clone)
 		check(t, err)
 		_, err = m.Apply(t.Context(), "r", Decision{Digest: d.Digest})
 		check(t, err)

@@ -1,0 +1,42 @@
+package server
+
+import (
+	"net"
+	"sync/atomic"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/api"
+	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/tools"
+	"github.com/countersign-dev/countersign/internal/workspace"
+)
+
+// ownTools returns a builder of the tools that a config turns on, and serves
+// the routes of their workspaces. The builder's adopt puts its workspace in force.
+func (s *Server) ownTools() func(*config.Config) (built []countersign.Tool, adopt func(), err error) {
+	var current atomic.Pointer[workspace.Manager]
+	s.console.routes = append(s.console.routes, func(h huma.API) { api.Workspaces(h, s.Gate, current.Load) })
+	return func(cfg *config.Config) (_ []countersign.Tool, _ func(), err error) {
+		var m *workspace.Manager
+		if cfg.Workspace != "" {
+			m, err = workspace.New(workspace.Options{
+				Source: string(cfg.Workspace), Dir: cfg.StateDir().Path("workspaces"), Hide: cfg.Hidden(), Previous: current.Load(),
+			})
+			if err != nil {
+				return nil, nil, cfg.Errorf("workspace", "%v", err)
+			}
+		}
+		built, err := tools.Build(tools.Options{Config: cfg, Workspaces: m, ClosedPorts: s.ports(), Scrub: s.Gate.Scrub})
+		return built, func() { current.Store(m) }, err
+	}
+}
+
+// ports returns the listeners' ports, which no tool may reach.
+func (s *Server) ports() (ports []uint16) {
+	for _, l := range []*listener{s.agents, s.console} {
+		ports = append(ports, l.bound.Addr().(*net.TCPAddr).AddrPort().Port())
+	}
+	return ports
+}

@@ -1,0 +1,80 @@
+package tools
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/needs"
+)
+
+func TestShellWorksInTheRunsCopyUnderRulesAndLimits(t *testing.T) {
+	needs.Program(t, "bwrap")
+	r := newRig(t, `
+tools: {shell: {env: {MODE: test}, sandbox: {limits: {output: 100KiB}}}}
+rules: [{name: no-push, shell: "git push *", verdict: deny}]`, "a", "one\n")
+	run := r.Open("")
+	r.Want(ok, run, "shell", `{"command":"cat a"}`)
+	r.expect(run, "shell", `{"command":"echo $MODE > b; rm a; cat b"}`, ok, "test\n[Exit status 0.]")
+	r.expect(run, "shell", `{"command":"cat a"}`, failure, "No such file or directory\n[Exit status 1.]")
+	r.expect(run, "shell", `{"command":"ls && git push origin"}`, countersign.Denied, "no-push")
+	r.expect(run, "shell", `{"command":"seq 9000"}`, ok, "bytes are left out")
+	r.expect(run, "shell", `{"command":"seq 900000"}`, failure, "Killed: the command passed its output limit (100 KiB)")
+	if _, err := os.Stat(r.project + "/a"); err != nil || r.tainted(run) {
+		t.Errorf("the source changed, or the run is tainted: %v", err)
+	}
+
+	writer, reader := r.taintedRun(), r.Open("")
+	r.expect(writer, "shell", `{"command":"echo planted > c"}`, ok, "")
+	r.apply(writer)
+	if r.expect(reader, "shell", `{"command":"cat c"}`, ok, "planted"); !r.tainted(reader) {
+		t.Error("a tainted run's file did not taint its reader")
+	}
+}
+
+func TestDeclaredCommandTakesArgumentsAsText(t *testing.T) {
+	needs.Program(t, "bwrap")
+	r := newRig(t, `
+tools:
+  show:
+    description: Prints its arguments.
+    command: [printf, "<%s>", "{{text}}", "--n={{ n }}", "{{more}}"]
+    arguments: {text: {type: string}, n: {type: integer, default: 3}, more: {type: array, default: []}}
+  count: {description: Counts lines., command: [wc, -l, --, "{{path}}"], arguments: {path: {type: string}}, in_workspace: true, risk: read}
+`, "-a", "1\n2\n")
+	res := r.expect("", "show", `{"text":"a; $(id) {{n}}","more":["b c",1]}`, ok, "<a; $(id) {{n}}><--n=3><b c><1>")
+	if rec := r.Show(res.ID); rec.Risk != countersign.External || rec.Preview == "" || !r.tainted(res.Run) {
+		t.Errorf("a tool that nobody classed: %+v", rec)
+	}
+	r.expect(r.Open(""), "show", `{"text":"--help"}`, countersign.Denied, "preview")
+	r.expect("", "count", `{"path":"-a"}`, ok, "2 -a")
+}
+
+// BenchmarkConfinedTrue alternates a whole call through the gate with bare
+// bubblewrap, given all namespaces and only the mounts that true needs.
+func BenchmarkConfinedTrue(b *testing.B) {
+	bwrap := needs.Program(b, "bwrap")
+	for _, risk := range []string{"read", "reversible"} {
+		b.Run(risk, func(b *testing.B) {
+			r := newRig(b, fmt.Sprintf(`
+tools: {nothing: {description: Does nothing., command: ["true"], risk: %s, output: trusted}}
+budgets: {calls: unlimited, repeats: unlimited}`, risk))
+			var gate, bare time.Duration
+			for b.Loop() {
+				began := time.Now()
+				r.Want(ok, "", "nothing", `{}`)
+				between := time.Now()
+				_, err := exec.Command(bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--clearenv", "--ro-bind", "/usr", "/usr",
+					"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/usr/bin/true").Output()
+				check(b, err)
+				gate, bare = gate+between.Sub(began), bare+time.Since(between)
+			}
+			b.ReportMetric(gate.Seconds()*1000/float64(b.N), "gate-ms")
+			b.ReportMetric(bare.Seconds()*1000/float64(b.N), "bwrap-ms")
+			b.ReportMetric(float64(gate)/float64(bare), "x-bwrap")
+		})
+	}
+}
