@@ -85,12 +85,14 @@ type settings struct {
 // A Gate is the one pipeline through which tools run. It is safe for concurrent
 // use, and several may share a store.
 type Gate struct {
-	store    Store
-	console  string
-	log      *slog.Logger
-	sealer   cipher.AEAD
-	settings atomic.Pointer[settings]
-	registry registry
+	store   Store
+	console string
+	log     *slog.Logger
+	sealer  cipher.AEAD
+	// boundaryKey makes the marks around untrusted text unpredictable.
+	boundaryKey string
+	settings    atomic.Pointer[settings]
+	registry    registry
 
 	relays   sync.Map // call id -> *Call, while its caller waits
 	turns    sync.Map // [tenant, tool] -> *sync.Mutex, see resume
@@ -113,6 +115,7 @@ func New(opts Options) (*Gate, error) {
 		log:     cmp.Or(opts.Logger, slog.Default()),
 		closing: make(chan struct{}),
 	}
+	g.boundaryKey = string(g.sign("boundary"))
 	var err error
 	if g.sealer, err = newSealer(g.sign("seal")); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package countersign
 
 import (
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -64,7 +63,7 @@ func (g *Gate) mark(rec *ledger.Call, result []byte) []byte {
 	if !rec.Untrusted {
 		return result
 	}
-	return taint.Mark(result, rec.Tool, hex.EncodeToString(g.sign("boundary", rec.ID)[:8]))
+	return taint.Mark(result, rec.Tool, hashOf(g.boundaryKey, rec.ID)[:16])
 }
 
 // page returns the part of a result's text that starts at offset, and says how

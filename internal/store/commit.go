@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +13,13 @@ import (
 
 // maxBatch bounds how long the steps of one transaction keep others waiting.
 const maxBatch = 512
+
+// A commit costs about as much as four steps, so under load a leader waits for
+// company: for up to maxCompany steps, and never longer than maxLinger.
+const (
+	maxCompany = 24
+	maxLinger  = time.Millisecond
+)
 
 // A step is one caller's part of a transaction.
 type step struct {
@@ -37,6 +43,10 @@ type committer struct {
 	mu      sync.Mutex
 	queue   []*step
 	leading bool
+	// company is how many steps a leader waits for. It stays below the number of
+	// callers that were last seen at once, so that they do come.
+	company  int
+	gathered chan struct{} // set while a leader waits
 
 	// The rest belongs to the leader.
 	writer   writer
@@ -68,20 +78,20 @@ func (s *Store) submit(st *step) error {
 	if s.leading = true; follow {
 		st.wake = make(chan bool, 1)
 	}
+	if s.gathered != nil && len(s.queue) >= s.company {
+		close(s.gathered)
+		s.gathered = nil
+	}
 	s.mu.Unlock()
 	if follow && !<-st.wake {
 		return st.err
 	}
 
-	s.mu.Lock()
-	n := min(len(s.queue), maxBatch)
-	steps := s.queue[:n:n]
-	s.queue = slices.Clone(s.queue[n:])
-	s.mu.Unlock()
-
+	steps := s.gather()
 	s.commit(steps)
 
 	s.mu.Lock()
+	s.company = min((len(steps)+len(s.queue))*3/4, maxCompany)
 	if s.leading = len(s.queue) > 0; s.leading {
 		s.queue[0].wake <- true
 	}
@@ -90,6 +100,28 @@ func (s *Store) submit(st *step) error {
 		other.wake <- false
 	}
 	return st.err
+}
+
+// gather takes the next batch from the queue.
+func (c *committer) gather() []*step {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queue) < c.company {
+		gathered, timer := make(chan struct{}), time.NewTimer(maxLinger)
+		c.gathered = gathered
+		c.mu.Unlock()
+		select {
+		case <-gathered:
+		case <-timer.C:
+		}
+		timer.Stop()
+		c.mu.Lock()
+		c.gathered = nil
+	}
+	n := min(len(c.queue), maxBatch)
+	steps := c.queue[:n:n]
+	c.queue = append(make([]*step, 0, max(len(c.queue)-n, c.company)), c.queue[n:]...)
+	return steps
 }
 
 // commit runs steps as one transaction, and sets the error of each.
