@@ -43,29 +43,33 @@ type auditLog interface {
 func (a *app) onLog(cmd *cobra.Command, run func(ctx context.Context, log auditLog, out io.Writer) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		cfg, err := a.clientConfig()
-		if err != nil {
-			return err
-		}
-		var unreadable error
-		if os.Getenv(client.ConsoleVariable) == "" {
-			s, err := server.OpenStore(ctx, cfg, store.Options{ReadOnly: true})
-			if err == nil {
-				defer s.Close()
-				return run(ctx, api.Log{Store: s}, cmd.OutOrStdout())
-			}
-			if unreadable = err; errors.Is(err, fs.ErrNotExist) {
-				unreadable = fmt.Errorf("there is no log in %s yet; if the server has a config, name it with --config", cfg.State)
-			}
-		}
-		c, err := a.reconnect(ctx)
-		if err != nil {
-			return cmp.Or(unreadable, err)
-		}
-		return run(ctx, remoteLog{c}, cmd.OutOrStdout())
+		return a.withLog(cmd.Context(), func(ctx context.Context, log auditLog) error { return run(ctx, log, cmd.OutOrStdout()) })
 	}
 	return cmd
+}
+
+// withLog opens the log in the store if it can, and otherwise through the server.
+func (a *app) withLog(ctx context.Context, run func(context.Context, auditLog) error) error {
+	cfg, err := a.clientConfig()
+	if err != nil {
+		return err
+	}
+	var unreadable error
+	if os.Getenv(client.ConsoleVariable) == "" {
+		s, err := server.OpenStore(ctx, cfg, store.Options{ReadOnly: true})
+		if err == nil {
+			defer s.Close()
+			return run(ctx, api.Log{Store: s})
+		}
+		if unreadable = err; errors.Is(err, fs.ErrNotExist) {
+			unreadable = fmt.Errorf("there is no log in %s yet; if the server has a config, name it with --config", cfg.State)
+		}
+	}
+	c, err := a.reconnect(ctx)
+	if err != nil {
+		return cmp.Or(unreadable, err)
+	}
+	return run(ctx, remoteLog{c})
 }
 
 type remoteLog struct{ *client.Client }

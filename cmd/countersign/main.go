@@ -27,6 +27,7 @@ func commands(a *app) []*cobra.Command {
 		a.toolsCommand(),
 		a.stopCommand(),
 		a.auditCommand(),
+		a.policyCommand(),
 		a.configCommand(),
 		a.execCommand(),
 		a.workspaceCommand(),

@@ -43,6 +43,8 @@ type Config struct {
 	Stamp string `yaml:"-"`
 
 	lines map[string]int // by setting
+	// unresolved lists the settings that a client left at their defaults.
+	unresolved []string
 }
 
 func defaults() *Config {

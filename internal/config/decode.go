@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -65,6 +66,10 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, at string, tag reflect.S
 		n = n.Alias
 	}
 	if n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" {
+		return
+	}
+	if raw, ok := v.Addr().Interface().(*json.RawMessage); ok {
+		*raw = d.json(n, at, 0)
 		return
 	}
 	switch v.Kind() {
@@ -218,6 +223,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at string, tag reflect.S
 	var err error
 	if use != "literal" {
 		if text, err = d.expand(text, at, use); err != nil && d.client && use != "client" {
+			d.cfg.unresolved = append(d.cfg.unresolved, at)
 			return
 		}
 	}

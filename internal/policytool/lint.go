@@ -10,6 +10,7 @@ import (
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/policy"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -35,8 +36,9 @@ type linter struct {
 	cfg      *config.Config
 	rules    []policy.Rule
 	tools    []linted
-	hosted   func(name string) bool
 	findings []Finding
+	// partial says that some server's tools are known only by their settings.
+	partial bool
 }
 
 type linted struct {
@@ -45,20 +47,19 @@ type linted struct {
 }
 
 // Lint checks a config's rules and settings against the tools that its servers
-// offer. Warnings come first. Hosted reports whether a name is that of a tool
-// which an agent's host runs, and which no server lists.
-func Lint(cfg *config.Config, rules []policy.Rule, tools []countersign.ToolInfo, hosted func(name string) bool) []Finding {
-	l := linter{cfg: cfg, rules: rules, hosted: hosted, findings: []Finding{}}
+// offer. Warnings come first.
+func Lint(cfg *config.Config, tools []countersign.ToolInfo) []Finding {
+	l := linter{cfg: cfg, rules: cfg.Policy().Rules, findings: []Finding{}}
 	for _, t := range tools {
 		schema, _ := strictjson.Object(t.InputSchema) // A tool that has none is reported as disabled.
 		l.tools = append(l.tools, linted{t, schema})
 	}
+	l.settings()
 	for _, t := range l.tools {
 		l.tool(t)
 	}
 	l.overlaps()
-	l.settings()
-	for i := range rules {
+	for i := range l.rules {
 		l.rule(i)
 	}
 	slices.SortStableFunc(l.findings, func(a, b Finding) int {
@@ -76,7 +77,7 @@ func (l *linter) tool(t linted) {
 		l.report(Warning, "disabled", t.Name, "it is disabled: %s", t.Fault)
 		return
 	}
-	if strings.TrimSpace(t.Description) == "" {
+	if t.schema != nil && strings.TrimSpace(t.Description) == "" {
 		l.report(Note, "no-description", t.Name, "it has no description, so the model must guess when to use it")
 	}
 	if open := unbounded(t.schema, ""); len(open) > 0 {
@@ -152,7 +153,8 @@ func (l *linter) settings() {
 	for _, name := range slices.Sorted(maps.Keys(l.cfg.Servers)) {
 		server := l.cfg.Servers[name]
 		if !slices.ContainsFunc(l.tools, func(t linted) bool { return t.Server == name }) {
-			l.report(Warning, "no-tools", "servers."+name, "it offers no tools, so its settings were not checked; see that it starts, with `countersign doctor`")
+			l.report(Note, "not-listed", "servers."+name, "its tools were not listed, so only their settings were checked")
+			l.suppose(name, server)
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(server.Tools)) {
@@ -160,6 +162,21 @@ func (l *linter) settings() {
 				l.report(Warning, "unknown-tool", "servers."+name+".tools."+key, "the server has no such tool; correct the name or remove it")
 			}
 		}
+	}
+}
+
+// suppose adds a tool with no definition for each one that a server's settings name.
+func (l *linter) suppose(name string, server config.Server) {
+	l.partial = true
+	for _, key := range slices.Sorted(maps.Keys(server.Tools)) {
+		settings := server.Tools[key]
+		if strings.Contains(key, "*") || settings.Risk == "" && server.TrustAnnotations {
+			continue
+		}
+		l.tools = append(l.tools, linted{ToolInfo: countersign.ToolInfo{
+			Name: server.Prefix + key, Server: name, Risk: cmp.Or(policy.Risk(settings.Risk), policy.External),
+			Destinations: settings.Destinations, Previews: settings.DryRun != "" || settings.Preview != nil || settings.Shell != "",
+		}})
 	}
 }
 
@@ -180,10 +197,15 @@ func (l *linter) rule(i int) {
 			return
 		}
 	}
-	if r.Shell != "" || r.Server == "" && l.hosted(r.Tool) {
+	// No server lists the tools that a coding agent runs itself.
+	if r.Shell != "" || r.Server == "" && hook.Knows(l.cfg, r.Tool) || slices.Contains(hook.Hosts(), hook.Host(r.Server)) {
 		return
 	}
 	tools := slices.DeleteFunc(slices.Clone(l.tools), func(t linted) bool { return !selects(r, t) })
+	_, knownServer := l.cfg.Servers[r.Server]
+	if l.partial && (knownServer || r.Server == "" || strings.Contains(r.Server, "*")) && len(tools) == 0 {
+		return
+	}
 	if len(tools) == 0 && (r.Tool != "" || r.Server != "") {
 		l.report(Warning, "never-matches", name, "no tool fits it; correct its tool or server (a tool's name includes its server's prefix)")
 	} else if r.When != "" && len(tools) > 0 {
@@ -220,7 +242,7 @@ func (l *linter) condition(name string, r policy.Rule, tools []linted) {
 			return
 		}
 	}
-	if !varies {
+	if !varies && !l.partial {
 		l.report(Warning, "never-matches", name, "its condition is false for every tool that it applies to")
 	}
 }

@@ -46,6 +46,9 @@ type Effect struct {
 	declined bool
 }
 
+// examples is how many calls are named where more are counted.
+const examples = 5
+
 // enough is how many approved or observed calls it takes to propose a change.
 const enough = 2
 
@@ -149,7 +152,6 @@ func newSample(s *stop) *sample {
 // asks, so what it does alone shows which calls it could change; those are then
 // checked against the rules in force.
 func (d draft) effect(calls []*sample, current *policy.Policy) (Effect, error) {
-	const examples = 5
 	var effect Effect
 	alone, err := policy.New(policy.Options{Rules: d.rules})
 	if err != nil {
