@@ -36,6 +36,10 @@ func (s *Server) setUpMCP(context.Context) error {
 		next := gateway.Config{Hold: cfg.Approvals.Hold}
 		for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
 			server := s.upstream(cfg, name)
+			var err error
+			if server.Command, server.Env, err = cfg.Launch(name, s.ports()); err != nil {
+				return nil, err
+			}
 			if err := server.Check(); err != nil {
 				return nil, cfg.Errorf("servers."+name, "%v", err)
 			}
@@ -50,7 +54,7 @@ func (s *Server) upstream(cfg *config.Config, name string) gateway.Server {
 	settings := cfg.Servers[name]
 	spec := upstream.Spec{
 		Name: name, Protocol: settings.Protocol, URL: settings.URL, Headers: settings.Headers,
-		Command: settings.Command, Dir: string(settings.Dir), Env: settings.Env,
+		Dir: string(settings.Dir),
 	}
 	if settings.SignsIn() {
 		spec.Tokens = oauth.Account{State: cfg.StateDir(), Server: name, URL: settings.URL}.Tokens(s.learnSecret)

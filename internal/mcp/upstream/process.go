@@ -85,16 +85,6 @@ func (p *process) run(started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer close(p.exited)
-	if wrap := p.conn.server.spec.Wrap; wrap != nil {
-		cleanup, err := wrap(p.cmd)
-		if err != nil {
-			started <- err
-			return
-		}
-		if cleanup != nil {
-			defer cleanup()
-		}
-	}
 	ownGroup(p.cmd)
 	err := p.cmd.Start()
 	if started <- err; err != nil {

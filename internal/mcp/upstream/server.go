@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -48,9 +47,6 @@ type Spec struct {
 	Dir     string
 	// Env is added to a minimal environment. Nothing else is inherited.
 	Env map[string]string
-	// Wrap, if set, may change each command before it starts, to confine it.
-	// What it returns, if not nil, is called once the command has ended.
-	Wrap func(*exec.Cmd) (cleanup func(), err error)
 }
 
 // Tokens supplies bearer tokens.
@@ -76,7 +72,7 @@ func (s Spec) Check() error {
 }
 
 // Same reports whether both specs reach the same server in the same way.
-// Tokens and Wrap are not compared.
+// Tokens are not compared.
 func (s Spec) Same(o Spec) bool {
 	return s.Name == o.Name && s.Protocol == o.Protocol && s.URL == o.URL && s.Dir == o.Dir &&
 		maps.Equal(s.Headers, o.Headers) && slices.Equal(s.Command, o.Command) && maps.Equal(s.Env, o.Env)
