@@ -3,7 +3,10 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"reflect"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,7 +29,7 @@ type carrier interface {
 func unmarshal(data []byte, v any) error {
 	body, ok := v.(carrier)
 	if !ok {
-		return jsonv2.Unmarshal(data, v, jsonv2.RejectUnknownMembers(true))
+		return decode(data, v)
 	}
 	members, err := strictjson.Split(data)
 	if err != nil {
@@ -40,7 +43,26 @@ func unmarshal(data []byte, v any) error {
 			*raw = bytes.Clone(m.Value) // huma reuses data
 		}
 	}
-	return jsonv2.Unmarshal(rest.Append(nil), v, jsonv2.RejectUnknownMembers(true))
+	return decode(rest.Append(nil), v)
+}
+
+// decode words its errors in the terms of the request, not of Go.
+func decode(data []byte, v any) error {
+	err := jsonv2.Unmarshal(data, v, jsonv2.RejectUnknownMembers(true))
+	fault, ok := errors.AsType[*jsonv2.SemanticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, jsonv2.ErrUnknownName) && fault.GoType != nil && fault.GoType.Kind() == reflect.Struct:
+		var valid []string
+		for _, f := range reflect.VisibleFields(fault.GoType) {
+			if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+				valid = append(valid, name)
+			}
+		}
+		return fmt.Errorf("unknown field %.80q; valid fields: %s", fault.JSONPointer.LastToken(), strings.Join(valid, ", "))
+	}
+	return fmt.Errorf("the value at %.80q has the wrong type or size; /openapi.json gives the right one", fault.JSONPointer)
 }
 
 // marshal writes raw values as they are, and an empty list as [].
