@@ -18,7 +18,7 @@ import (
 // setUpMCP serves /mcp, with the config's servers behind it.
 func (s *Server) setUpMCP(context.Context) error {
 	g, err := gateway.New(gateway.Options{
-		Gate: s.Gate, Version: s.opts.Version, Log: s.log,
+		Gate: s.Gate, Version: s.opts.Version, Log: s.log, RunOf: s.hooks.RunOf,
 		Caller: func(r *http.Request) countersign.Caller { return auth.From(r.Context()) },
 	})
 	if err != nil {

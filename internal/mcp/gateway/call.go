@@ -41,7 +41,7 @@ func (g *Gateway) callTool(ctx context.Context, q *request) (strictjson.Members,
 		}
 	}
 	if call.Run == "" && g.runOf != nil && !wire.Present(q.Params.Get("requestState")) {
-		call.Run = g.runOf(q.caller, q.meta.Text("claudecode/toolUseId"), call.Tool, call.Arguments)
+		call.Run = g.runOf(q.caller, q.meta.Text("claudecode/toolUseId"), call.Arguments)
 	}
 	call.IdempotencyKey = cmp.Or(q.meta.Text(metaKey), q.meta.Text("idempotency_key"), q.meta.Text("idempotencyKey"))
 	return g.call(ctx, q, call, q.presentTool)

@@ -30,7 +30,7 @@ type Options struct {
 	Caller func(*http.Request) countersign.Caller
 	// RunOf, if set, is asked for the run of a tool call that names none. It gets
 	// the host's own id for the call, if that is known, and may return "".
-	RunOf   func(caller countersign.Caller, toolUseID, tool string, arguments []byte) string
+	RunOf   func(caller countersign.Caller, toolUseID string, arguments []byte) string
 	Version string
 	Log     *slog.Logger
 }
@@ -58,7 +58,7 @@ type Server struct {
 type Gateway struct {
 	gate     *countersign.Gate
 	caller   func(*http.Request) countersign.Caller
-	runOf    func(caller countersign.Caller, toolUseID, tool string, arguments []byte) string
+	runOf    func(caller countersign.Caller, toolUseID string, arguments []byte) string
 	log      *slog.Logger
 	version  string
 	identity []byte

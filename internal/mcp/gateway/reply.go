@@ -24,7 +24,8 @@ const (
 var errNoStream = errors.New("the client has gone, or takes no event stream")
 
 // A reply is the answer to one HTTP request. It is plain JSON unless something
-// is sent before the response, which makes it a stream. Any goroutine may use it.
+// is sent before the response, or the client puts a stream first in its Accept
+// header. Any goroutine may use it.
 type reply struct {
 	w http.ResponseWriter
 	r *http.Request
@@ -83,7 +84,7 @@ func (o *reply) finish(status int, pieces ...[]byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer func() { o.ended = true }()
-	if o.streaming || o.ended {
+	if o.streaming || o.ended || status == http.StatusOK && strings.HasPrefix(o.r.Header.Get("Accept"), "text/event-stream") {
 		return o.event(pieces...)
 	}
 	size := 0

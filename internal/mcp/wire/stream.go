@@ -77,13 +77,16 @@ func NewEvents(body io.Reader) *Events { return &Events{r: bufio.NewReader(body)
 // Next returns the data of the next event that has any.
 func (e *Events) Next() ([]byte, error) {
 	var data []byte
-	for {
+	for id := e.LastID; ; {
 		line, err := ReadLine(e.r, MaxResult)
 		if err != nil {
 			return nil, err
 		}
-		if len(line) == 0 && len(bytes.TrimSpace(data)) > 0 {
-			return data, nil
+		if len(line) == 0 {
+			// Only now: resuming after an event that was cut off would lose it.
+			if e.LastID = id; len(bytes.TrimSpace(data)) > 0 {
+				return data, nil
+			}
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
@@ -95,7 +98,7 @@ func (e *Events) Next() ([]byte, error) {
 				return nil, tooLarge(MaxResult)
 			}
 		case "id":
-			e.LastID = string(value)
+			id = string(value)
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {
 				e.Retry = time.Duration(ms) * time.Millisecond
