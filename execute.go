@@ -61,6 +61,10 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 	status, result := outcomeOf(out, failure, rec.Risk != Read)
 	unstarted := errors.Is(failure, ErrNotStarted)
 	a.result = a.scrubber.JSON(result)
+	if now := g.settings.Load(); now != a.set {
+		// The tool may have used a token that was issued while it ran.
+		a.result = now.scrubber.For(rec.Tool).JSON(a.result)
+	}
 	rec.Untrusted = (rec.Untrusted || out.Untrusted) && !unstarted
 	rec.Confidential = rec.Confidential || out.Private
 	if out.Untrusted {
