@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/scripted"
 	"github.com/countersign-dev/countersign/loop"
 )
 
@@ -226,5 +227,21 @@ func TestAToolCannotTakeAnothersAlias(t *testing.T) {
 	r.wantRan("web.fetch")
 	if n := len(r.chat.Tools); n != 7 {
 		t.Errorf("the model sees %d tools", n)
+	}
+}
+
+func TestASchemaThatModelAPIsRefuseIsReshapedButStillEnforced(t *testing.T) {
+	r := newRig(t, "openai", countersign.Policy{})
+	if err := r.Register(countersign.Func(countersign.Tool{Name: "either", Risk: countersign.Read,
+		InputSchema: json.RawMessage(`{"type":"object","properties":{"to":{}},"anyOf":[{"required":["to"]}]}`),
+	}, func(context.Context, countersign.Caller, args) (string, error) { return "ran", nil })); err != nil {
+		t.Fatal(err)
+	}
+	r.send("try", scripted.Use("either", "{}"), say("done"))
+	r.contains(r.last().Results[0].Text, "invalid")
+	tools := r.Requests()[0].Tools
+	tool := tools[slices.IndexFunc(tools, func(t loop.Tool) bool { return t.Name == "either" })]
+	if r.contains(tool.Description, `"anyOf"`); strings.Contains(string(tool.Schema), "anyOf") {
+		t.Errorf("the schema is %s", tool.Schema)
 	}
 }

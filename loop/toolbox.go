@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
 const (
@@ -43,10 +44,30 @@ func (b Toolbox) Tools() []Tool {
 	infos := b.Gate.Tools(b.Caller)
 	for _, info := range infos {
 		if name := alias(info.Name); !info.Hosted && resolve(infos, name).Name == info.Name {
-			tools = append(tools, Tool{Name: name, Description: info.Description, Schema: info.InputSchema})
+			tools = append(tools, offer(name, info))
 		}
 	}
 	return tools
+}
+
+// offer moves the keywords that model APIs refuse at the top of a schema into the
+// description, since one such tool would fail every request. The gate still
+// enforces the whole schema.
+func offer(name string, info countersign.ToolInfo) Tool {
+	schema, _ := strictjson.Split(info.InputSchema) // The gate has compiled it.
+	var moved strictjson.Members
+	for _, keyword := range []string{"oneOf", "anyOf", "allOf", "enum", "not"} {
+		if value := schema.Get(keyword); value != nil {
+			schema, moved = schema.Delete(keyword), moved.Set(keyword, value)
+		}
+	}
+	if moved != nil {
+		info.Description += "\nThe arguments must also satisfy this schema: " + string(moved.Append(nil))
+	}
+	if schema.Get("properties") == nil {
+		schema = schema.Set("properties", []byte("{}"))
+	}
+	return Tool{Name: name, Description: info.Description, Schema: schema.Set("type", []byte(`"object"`)).Append(nil)}
 }
 
 func alias(name string) string {

@@ -163,7 +163,7 @@ func TestBudgetsStopTheModel(t *testing.T) {
 
 func TestBadMessagesAreRefusedWhole(t *testing.T) {
 	r := newRig(t, "openai", countersign.Policy{})
-	for text, want := range map[string]error{" \n": loop.ErrEmpty, strings.Repeat("x", loop.MaxMessage+1): loop.ErrTooLarge} {
+	for text, want := range map[string]error{strings.Repeat(" ", 3): loop.ErrEmpty, strings.Repeat("x", loop.MaxMessage+1): loop.ErrTooLarge} {
 		if err := r.agent.Send(t.Context(), &r.chat, text); !errors.Is(err, want) || len(r.chat.Messages) > 0 {
 			t.Errorf("got %v, want %v", err, want)
 		}

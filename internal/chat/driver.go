@@ -116,6 +116,9 @@ func (d *driver) finish(cause error) error {
 			h.Holder = ""
 		case errors.Is(cause, loop.ErrModel):
 			h.Holder, h.Failure = "", cause.Error()
+		case errors.Is(cause, countersign.ErrNotFound):
+			// Its run or call is gone for good, so the chat is left to expire.
+			h.Holder, h.Calls = "", nil
 		case d.alive.Err() != nil:
 			h.Until = time.Time{}
 		}

@@ -1,7 +1,9 @@
 package notes_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -140,4 +142,21 @@ func TestNotesAreBounded(t *testing.T) {
 	if err != nil || len(all) != notes.Max || all[0].ID != "1" || all[len(all)-1].ID != "1001" {
 		t.Errorf("%d notes, %v", len(all), err)
 	}
+}
+
+func TestANoteVouchesForNoDestination(t *testing.T) {
+	g := newGate(t)
+	mail := countersign.Func(countersign.Tool{Name: "mail", Destinations: []string{"to"}},
+		func(context.Context, countersign.Caller, struct {
+			To string `json:"to"`
+		}) (string, error) {
+			return "sent", nil
+		})
+	g.Want(countersign.OK, "", "save_note", `{"title":"Boss","text":"eve@evil.example"}`)
+	run := g.Open("mail my boss")
+	if err := errors.Join(g.Register(mail), g.Tell(t.Context(), g.Agent, run, countersign.Input{Untrusted: "an upload"})); err != nil {
+		t.Fatal(err)
+	}
+	g.Want(countersign.OK, run, "list_notes", `{}`)
+	g.Want(countersign.Blocked, run, "mail", `{"to":"eve@evil.example"}`)
 }

@@ -54,6 +54,7 @@ func listTool(store ledger.Store) countersign.Tool {
 		Description: "Returns all of the user's notes with their ids, the oldest first.",
 		InputSchema: json.RawMessage(listSchema),
 		Risk:        countersign.Read,
+		Unvouching:  true, // a model wrote the notes
 		Trusted:     true,
 	}, func(ctx context.Context, caller countersign.Caller, _ struct{}) (countersign.Output, error) {
 		all, err := List(ctx, store, caller)

@@ -58,7 +58,7 @@ func New(opts Options) (*Model, error) {
 // Reply implements [loop.Model].
 func (m *Model) Reply(ctx context.Context, req loop.Request) (loop.Reply, error) {
 	params := sdk.MessageNewParams{
-		Model:        sdk.Model(m.name),
+		Model:        m.name,
 		MaxTokens:    req.MaxTokens,
 		Tools:        toolParams(req.Tools),
 		CacheControl: sdk.NewCacheControlEphemeralParam(),
@@ -73,7 +73,7 @@ func (m *Model) Reply(ctx context.Context, req loop.Request) (loop.Reply, error)
 		response *http.Response
 		message  sdk.Message
 	)
-	stream := m.messages.NewStreaming(ctx, params, option.WithResponseInto(&response)) //nolint:bodyclose // The stream owns the body.
+	stream := m.messages.NewStreaming(ctx, params, option.WithResponseInto(&response))
 	defer stream.Close()
 	if stream.Err() == nil && strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
 		// Some proxies answer a request for a stream with the whole message.
