@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,6 +20,9 @@ type host struct {
 	landlock int    // ABI version; 0 if it is missing, or too old to allow renames
 	pids     string // the control group in which to cap root's processes, if any
 	filter   []byte
+	// ownsDevices says that /dev/null is this user's, as it is root's. A command
+	// could then change its mode, for the whole host.
+	ownsDevices bool
 }
 
 func findHost() (*host, error) {
@@ -40,13 +44,42 @@ func findHost() (*host, error) {
 	if os.Getuid() == 0 {
 		h.pids = findPids()
 	}
+	var st unix.Stat_t
+	h.ownsDevices = unix.Stat(os.DevNull, &st) == nil && int(st.Uid) == os.Getuid()
 	return h, nil
+}
+
+// onOwnThread runs f on a thread that lasts as long as f does. Where it is
+// needed, the thread's /dev is read-only, which bubblewrap's mounts inherit and
+// cannot ask for themselves. It reports false if we lack the right to do that.
+func (h *host) onOwnThread(f func()) (sealed bool) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() { // the main thread's mounts are what /proc shows as ours
+			sealed = h.onOwnThread(f)
+			runtime.UnlockOSThread()
+			return
+		}
+		if sealed = !h.ownsDevices; sealed || unix.Unshare(unix.CLONE_NEWNS) != nil {
+			defer runtime.UnlockOSThread()
+		} else { // the thread stays locked, and so ends with this goroutine
+			sealed = unix.MountSetattr(unix.AT_FDCWD, "/dev", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}) == nil
+		}
+		f()
+	}()
+	<-done
+	return sealed
 }
 
 func (h *host) protections() []Protection {
 	files := "only listed paths are mounted (bubblewrap); no second layer, since this kernel lacks Landlock ABI 2"
 	if h.landlock > 0 {
 		files = fmt.Sprintf("only listed paths are mounted (bubblewrap), and Landlock ABI %d repeats the rule", h.landlock)
+	}
+	if !h.onOwnThread(func() {}) {
+		files += "; but the modes of /dev/null and its like can be changed, since we are root without CAP_SYS_ADMIN: run as an ordinary user"
 	}
 	watched := fmt.Sprintf("measured every %v, then killed", watchEvery)
 	processes := watched + "; the kernel refuses more than twice the limit"

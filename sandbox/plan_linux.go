@@ -50,6 +50,7 @@ type plan struct {
 	rights    uint64     // those that Landlock handles here
 	system    []string   // the system's paths that are mounted
 	protected []found
+	absent    []string // hidden paths that the command could create
 }
 
 func (p *plan) arg(args ...string) { p.args = append(p.args, args...) }
@@ -110,6 +111,9 @@ func (s *Sandbox) plan(p *plan, c Command, limits Limits) error {
 	p.step(inner.OpShare, "/dev/shm")
 	p.startLandlock(s.host.landlock)
 	p.mountSystem(limits, s.proxy != nil)
+	if err := p.writeEtc(); err != nil {
+		return err
+	}
 
 	env := []string{"HOME=" + home, "LANG=C.UTF-8", "PATH=" + p.searchPath(c)}
 	if s.proxy != nil {
@@ -127,7 +131,7 @@ func (s *Sandbox) plan(p *plan, c Command, limits Limits) error {
 		return err
 	}
 	p.arg(p.seal...)
-	p.arg("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", dir, "--", "/proc/self/fd/"+strconv.Itoa(inner.ExeFD))
+	p.arg("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", dir, "--", "/proc/self/fd/"+strconv.Itoa(inner.ExeFD))
 
 	p.step(inner.OpLimit, "", unix.RLIMIT_CORE, 0)
 	p.step(inner.OpLimit, "", unix.RLIMIT_FSIZE, uint64(limits.Disk)+1)
@@ -161,13 +165,12 @@ func (p *plan) startLandlock(abi int) {
 
 func (p *plan) mountSystem(limits Limits, network bool) {
 	paths := []string{"/usr", "/bin", "/sbin", "/lib", "/lib64",
-		"/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/ssl/openssl.cnf"}
+		"/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/openssl.cnf"}
 	if network {
 		paths = append(paths, "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates")
 	}
 	for _, path := range paths {
-		info, err := os.Stat(path)
-		if err != nil {
+		if _, err := os.Stat(path); err != nil {
 			continue
 		}
 		p.system = append(p.system, path)
@@ -176,7 +179,9 @@ func (p *plan) mountSystem(limits Limits, network bool) {
 			continue
 		}
 		p.arg("--ro-bind", path, path)
-		p.allow(path, rightsRead, info.IsDir())
+		if filepath.Dir(path) == "/" {
+			p.allow(path, rightsRead, true)
+		}
 	}
 	size := strconv.FormatInt(int64(scratchSize(limits)), 10)
 	p.arg("--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--size", size, "--tmpfs", "/tmp", "--dir", home)
@@ -184,6 +189,24 @@ func (p *plan) mountSystem(limits Limits, network bool) {
 	p.allow("/dev", rightsRead|rightsOutput, true)
 	p.allow("/dev/shm", rightsAll, true)
 	p.allow("/tmp", rightsAll, true)
+}
+
+// writeEtc gives programs a name for their user and for their own loopback
+// interface, without showing them the host's accounts or hosts.
+func (p *plan) writeEtc() error {
+	for _, file := range [][2]string{
+		{"/etc/passwd", fmt.Sprintf("sandbox:x:%d:%d::%s:/bin/sh\n", os.Getuid(), os.Getgid(), home)},
+		{"/etc/group", fmt.Sprintf("sandbox:x:%d:\n", os.Getgid())},
+		{"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+	} {
+		f, err := memoryFile([]byte(file[1]))
+		if err != nil {
+			return err
+		}
+		p.arg("--file", strconv.Itoa(p.inherit(f)), file[0])
+	}
+	p.allow("/etc", rightsRead, true)
+	return nil
 }
 
 // searchPath is our own PATH, less what is not mounted, with the system's folders after it.
@@ -242,6 +265,11 @@ func (p *plan) mount(c Command, hide []string) error {
 	}
 
 	p.protected = scan(listed, hide)
+	for _, path := range hide {
+		if _, err := os.Lstat(path); err != nil && offlimits.Within(path, c.Write...) {
+			p.absent = append(p.absent, path)
+		}
+	}
 	guarded := slices.Clone(p.protected)
 	for _, path := range hide {
 		guarded = append(guarded, found{path: path, kind: offlimits.Secret})

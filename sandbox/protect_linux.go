@@ -30,8 +30,12 @@ type found struct {
 func scan(roots, hide []string) []found {
 	var all []found
 	patterns := slices.DeleteFunc(slices.Clone(hide), func(path string) bool { return !offlimits.IsPattern(path) })
+	reached := map[string]bool{}
 	var walk func(dir string, vendored bool)
 	walk = func(dir string, vendored bool) {
+		if slices.Contains(roots, dir) {
+			reached[dir] = true
+		}
 		add := func(f found) {
 			var err error
 			if f.info, err = os.Lstat(f.path); err == nil {
@@ -70,8 +74,8 @@ func scan(roots, hide []string) []found {
 			}
 		}
 	}
-	for _, root := range outermost(roots) {
-		if filepath.Base(root) != ".git" {
+	for _, root := range slices.Sorted(slices.Values(roots)) {
+		if !reached[root] && filepath.Base(root) != ".git" {
 			walk(root, false)
 		}
 	}

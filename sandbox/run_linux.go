@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -49,7 +48,10 @@ func (s *Sandbox) run(parent context.Context, c Command, limits Limits) (Result,
 	if limits.Time > 0 {
 		defer time.AfterFunc(limits.Time, func() { stop(overLimit("time", limits.Time)) }).Stop()
 	}
-	result, err := s.supervise(ctx, stop, &p, c, limits)
+	var result Result
+	var err error
+	// The kernel kills the sandbox when the thread that started it ends.
+	s.host.onOwnThread(func() { result, err = s.supervise(ctx, stop, &p, c, limits) })
 	var limit limitError
 	if cause := context.Cause(ctx); errors.As(cause, &limit) {
 		result.Killed, result.ExitCode, err = string(limit), 128+int(syscall.SIGKILL), nil
@@ -59,6 +61,11 @@ func (s *Sandbox) run(parent context.Context, c Command, limits Limits) (Result,
 	if !c.Service {
 		var failed error
 		result.Quarantined, failed = quarantine(c.Write, s.opts.Hide, p.protected)
+		for _, path := range p.absent {
+			if _, statErr := os.Lstat(path); statErr == nil {
+				result.Quarantined, failed = append(result.Quarantined, path), errors.Join(failed, setAside(path))
+			}
+		}
 		err = errors.Join(err, failed)
 	}
 	return result, err
@@ -66,11 +73,6 @@ func (s *Sandbox) run(parent context.Context, c Command, limits Limits) (Result,
 
 // supervise starts bubblewrap and returns once nothing is left inside it.
 func (s *Sandbox) supervise(ctx context.Context, stop context.CancelCauseFunc, p *plan, c Command, limits Limits) (Result, error) {
-	// The kernel kills the sandbox when the thread that started it ends, so
-	// that thread is kept from goroutines that might end it.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	out := &output{left: int64(limits.Output), limit: limits.Output, stop: stop}
 	cmd := exec.CommandContext(ctx, s.host.bwrap, p.args...)
 	cmd.Env = []string{}

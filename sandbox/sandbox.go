@@ -153,6 +153,12 @@ func mountable(read, write, hide []string) (_, _ []string, err error) {
 		if filepath.Dir(path) == path || offlimits.Within(path, "/proc", "/sys") || path == "/dev" {
 			return nil, nil, fmt.Errorf("sandbox: cannot mount %q: list the folders that the command needs", given[i])
 		}
+		// An earlier command may have put a link where a listed folder was.
+		if abs, _ := filepath.Abs(given[i]); slices.ContainsFunc(paths[len(read):], func(dir string) bool {
+			return abs != dir && offlimits.Within(abs, dir) && !offlimits.Within(path, dir)
+		}) {
+			return nil, nil, fmt.Errorf("sandbox: cannot mount %q: it is a link out of a writable folder; list its target if you mean that", given[i])
+		}
 		kind := offlimits.In(filepath.Base(filepath.Dir(path)), filepath.Base(path))
 		if offlimits.Hidden(path, hide) || kind == offlimits.Secret || kind == offlimits.ReadOnly && i >= len(read) {
 			return nil, nil, fmt.Errorf("sandbox: cannot mount %q: it is protected", given[i])

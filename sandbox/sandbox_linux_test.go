@@ -156,9 +156,9 @@ func TestConfinedProtectedFiles(t *testing.T) {
 
 func TestConfinedPlantedSettingsAreQuarantined(t *testing.T) {
 	dir := tree(t, "old/.claude/settings.json")
-	s := newSandbox(t, sandbox.Options{Write: []string{dir}})
-	result, _ := run(t, s, "sh", "-c", "mkdir -p .git/hooks shut; echo x > .git/hooks/pre-commit; echo x > shut/.mcp.json; chmod 0 shut; mv old new")
-	if want := []string{dir + "/.git", dir + "/shut/.mcp.json"}; !slices.Equal(result.Quarantined, want) {
+	s := newSandbox(t, sandbox.Options{Write: []string{dir}, Hide: []string{dir + "/state"}})
+	result, _ := run(t, s, "sh", "-c", "mkdir -p .git/hooks shut state; echo x > .git/hooks/pre-commit; echo x > shut/.mcp.json; chmod 0 shut; mv old new")
+	if want := []string{dir + "/.git", dir + "/shut/.mcp.json", dir + "/state"}; !slices.Equal(result.Quarantined, want) {
 		t.Errorf("quarantined %q, want %q", result.Quarantined, want)
 	}
 	if _, err := os.Stat(dir + "/quarantined-git/hooks/pre-commit"); err != nil {
@@ -168,10 +168,10 @@ func TestConfinedPlantedSettingsAreQuarantined(t *testing.T) {
 }
 
 func TestConfinedMountBelowAHiddenFolder(t *testing.T) {
-	dir := tree(t, "state/db", "state/runs/1/a")
+	dir := tree(t, "state/db", "state/runs/1/a", "state/runs/1/.env")
 	s := newSandbox(t, sandbox.Options{Read: []string{dir}, Hide: []string{dir + "/state"}})
 	var out strings.Builder
-	_, err := s.Run(t.Context(), sandbox.Command{Argv: []string{"cat", "a", "../../db"}, Write: []string{dir + "/state/runs/1"}, Stdout: &out})
+	_, err := s.Run(t.Context(), sandbox.Command{Argv: []string{"cat", "a", ".env", "../../db"}, Write: []string{dir + "/state/runs/1"}, Stdout: &out})
 	if err != nil || out.String() != "canary" {
 		t.Errorf("got %q, %v", &out, err)
 	}
@@ -239,6 +239,18 @@ func TestConfinedProcessInheritsNothing(t *testing.T) {
 	}
 }
 
+// Whoever owns a device or an entry of /proc can change its mode for the whole
+// host, unless its mount is read-only.
+func TestConfinedSharedFilesAreMountedReadOnly(t *testing.T) {
+	_, out := run(t, newSandbox(t, sandbox.Options{}), "sh", "-c", "echo x > /dev/null && cut -d' ' -f5,6 /proc/self/mountinfo")
+	if !strings.Contains(out, "\n/proc ro,") || os.Getuid() == 0 && !strings.Contains(out, "\n/dev/null ro,") {
+		t.Error(out)
+	}
+	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), " /dev ro,") {
+		t.Error("our own /dev became read-only")
+	}
+}
+
 func TestConfinedNetworkGoesThroughTheProxy(t *testing.T) {
 	needs.Program(t, "curl")
 	const token = "Bearer not-a-real-token"
@@ -265,7 +277,9 @@ func TestConfinedNetworkGoesThroughTheProxy(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	dir := tree(t, ".ssh/key", "state/db")
+	check(t, os.Symlink(t.TempDir(), dir+"/docs"))
 	for want, opts := range map[string]sandbox.Options{
+		"a link out of":      {Read: []string{dir + "/docs"}, Write: []string{dir}},
 		"no such file":       {Read: []string{dir + "/missing"}},
 		"list the folders":   {Read: []string{"/"}},
 		`.ssh": it is prot`:  {Read: []string{dir + "/.ssh"}},

@@ -50,6 +50,13 @@ func denyBits(arg, bits uint32) program {
 	return program{}.arg(arg).when(unix.BPF_JSET, bits, program{}.ret(retDeny)).ret(retAllow)
 }
 
+// A modeCall is a system call that sets a file's mode.
+type modeCall struct {
+	number, mode uint32
+	// opens says that the mode follows open's flags, and is junk unless they create a file.
+	opens bool
+}
+
 // seccompFilter returns the filter in the form that bubblewrap loads.
 func seccompFilter() []byte {
 	// Another architecture numbers its calls differently, and would pass every test below.
@@ -85,10 +92,14 @@ func seccompFilter() []byte {
 	p = p.when(unix.BPF_JEQ, unix.SYS_SOCKETPAIR, pairType.among(retAllow, unix.SOCK_STREAM, unix.SOCK_SEQPACKET).ret(retDeny))
 
 	// A set-user-ID file left in a writable folder would hand our identity to whoever runs it.
-	for _, call := range append(olderModeCalls(), [][2]uint32{
-		{unix.SYS_FCHMOD, 1}, {unix.SYS_FCHMODAT, 2}, {unix.SYS_FCHMODAT2, 2}, {unix.SYS_OPENAT, 3}, {unix.SYS_MKNODAT, 2},
+	for _, call := range append(olderModeCalls(), []modeCall{
+		{unix.SYS_FCHMOD, 1, false}, {unix.SYS_FCHMODAT, 2, false}, {unix.SYS_FCHMODAT2, 2, false}, {unix.SYS_OPENAT, 3, true}, {unix.SYS_MKNODAT, 2, false},
 	}...) {
-		p = p.when(unix.BPF_JEQ, call[0], denyBits(call[1], unix.S_ISUID))
+		body := denyBits(call.mode, unix.S_ISUID)
+		if call.opens {
+			body = program{}.arg(call.mode-1).when(unix.BPF_JSET, unix.O_CREAT|unix.O_TMPFILE&^unix.O_DIRECTORY, body).ret(retAllow)
+		}
+		p = p.when(unix.BPF_JEQ, call.number, body)
 	}
 
 	filter, _ := binary.Append(nil, binary.NativeEndian, p.ret(retAllow)) // fixed-size values cannot fail

@@ -4,8 +4,7 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_X86_64
 
-// olderModeCalls maps the calls that only this architecture has to the
-// argument that holds a file's mode.
-func olderModeCalls() [][2]uint32 {
-	return [][2]uint32{{unix.SYS_CHMOD, 1}, {unix.SYS_OPEN, 2}, {unix.SYS_CREAT, 1}, {unix.SYS_MKNOD, 1}}
+// olderModeCalls are those that arm64 does without.
+func olderModeCalls() []modeCall {
+	return []modeCall{{unix.SYS_CHMOD, 1, false}, {unix.SYS_OPEN, 2, true}, {unix.SYS_CREAT, 1, false}, {unix.SYS_MKNOD, 1, false}}
 }

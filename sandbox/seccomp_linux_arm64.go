@@ -4,4 +4,4 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_AARCH64
 
-func olderModeCalls() [][2]uint32 { return nil }
+func olderModeCalls() []modeCall { return nil }
