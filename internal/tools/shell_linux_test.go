@@ -1,11 +1,8 @@
 package tools
 
 import (
-	"fmt"
 	"os"
-	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/needs"
@@ -51,30 +48,4 @@ tools:
 	}
 	r.expect(r.Open(""), "show", `{"text":"--help"}`, countersign.Denied, "preview")
 	r.expect("", "count", `{"path":"-a"}`, ok, "2 -a")
-}
-
-// BenchmarkConfinedTrue alternates a whole call through the gate with bare
-// bubblewrap, given all namespaces and only the mounts that true needs.
-func BenchmarkConfinedTrue(b *testing.B) {
-	bwrap := needs.Program(b, "bwrap")
-	for _, risk := range []string{"read", "reversible"} {
-		b.Run(risk, func(b *testing.B) {
-			r := newRig(b, fmt.Sprintf(`
-tools: {nothing: {description: Does nothing., command: ["true"], risk: %s, output: trusted}}
-budgets: {calls: unlimited, repeats: unlimited}`, risk))
-			var gate, bare time.Duration
-			for b.Loop() {
-				began := time.Now()
-				r.Want(ok, "", "nothing", `{}`)
-				between := time.Now()
-				_, err := exec.Command(bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--clearenv", "--ro-bind", "/usr", "/usr",
-					"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/usr/bin/true").Output()
-				check(b, err)
-				gate, bare = gate+between.Sub(began), bare+time.Since(between)
-			}
-			b.ReportMetric(gate.Seconds()*1000/float64(b.N), "gate-ms")
-			b.ReportMetric(bare.Seconds()*1000/float64(b.N), "bwrap-ms")
-			b.ReportMetric(float64(gate)/float64(bare), "x-bwrap")
-		})
-	}
 }
