@@ -169,4 +169,5 @@ budgets: {calls: unlimited, repeats: unlimited}
 	b.ReportMetric(median(gate), "gate-ms")
 	b.ReportMetric(median(bare), "bwrap-ms")
 	b.ReportMetric(median(gate)/median(bare), "x-bwrap")
+	b.ReportMetric(slices.Min(gate)/slices.Min(bare), "x-bwrap-best")
 }
