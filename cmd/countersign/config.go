@@ -14,7 +14,7 @@ import (
 func (a *app) configCommand() *cobra.Command {
 	cmd := parent("config", "Check the config file, or print its JSON Schema")
 	cmd.AddCommand(&cobra.Command{
-		Use: "check", Short: "Load the config as the server would, and start nothing", Args: cobra.NoArgs,
+		Use: "check", Short: "Check every key, value, variable and rule, and start nothing", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, _ := a.configFile()
 			cfg, err := config.Load(file)

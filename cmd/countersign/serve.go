@@ -27,7 +27,7 @@ func (a *app) serveCommand() *cobra.Command {
 			"It needs no config. One is reloaded when it changes. Ctrl-C lets running calls finish.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, _ := a.configFile()
+			file, here := a.configFile()
 			if background {
 				file = a.configFlag // the client that starts us has chosen
 			}
@@ -47,6 +47,10 @@ func (a *app) serveCommand() *cobra.Command {
 					return errors.Join(err, s.Close(ctx))
 				}
 				s.Notices = append(s.Notices, notice)
+				if shared, _ := state.Default(); here && shared == cfg.StateDir() {
+					s.Notices = append(s.Notices, "This folder's countersign.yaml is in force in your own state folder. Until this server ends, hooks\n"+
+						"follow it if you have no config of your own, and refuse if you do. Give it a `state:` to keep it apart.")
+				}
 				a.welcome(cmd.OutOrStdout(), s)
 			}
 			return s.Run(ctx)

@@ -167,10 +167,8 @@ func (r routes) getCall(ctx context.Context, caller countersign.Caller, in *Wait
 	if run, err := r.Gate.Run(ctx, caller, record.Run); err == nil {
 		call.UserRequest = run.Title
 	}
-	for _, tool := range r.Gate.Tools(caller) {
-		if tool.Name == record.Tool && tool.Server == record.Server {
-			call.ToolDescription = tool.Description
-		}
+	if tool, server, ok := r.Gate.Tool(record.Caller, record.Tool); ok && server == record.Server {
+		call.ToolDescription = r.Gate.Scrub(tool.Description)
 	}
 	return call, nil
 }

@@ -92,8 +92,11 @@ func (r routes) call(hctx huma.Context, in *callInput) {
 		}
 		return http.NewResponseController(w).Flush()
 	}
-	r.Ready(ctx)
-	result, err := r.Gate.Call(ctx, auth.From(ctx), countersign.Call{
+	caller := auth.From(ctx)
+	if _, _, known := r.Gate.Tool(caller, in.Body.Tool); !known {
+		r.Ready(ctx) // its server may be starting
+	}
+	result, err := r.Gate.Call(ctx, caller, countersign.Call{
 		Run: cmp.Or(in.Body.Run, in.Run), Tool: in.Body.Tool, Arguments: in.Body.Arguments,
 		IdempotencyKey: cmp.Or(in.Body.IdempotencyKey, in.Key), Preview: in.Body.Preview, Deliver: write,
 	})

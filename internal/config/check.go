@@ -18,7 +18,7 @@ import (
 
 // check finds the faults that no single value shows.
 func (c *Config) check() []error {
-	return slices.Concat(c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkTimes(), c.checkModel())
+	return slices.Concat(c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkRules(), c.checkTimes(), c.checkModel())
 }
 
 func (c *Config) checkListen() (problems []error) {
@@ -120,6 +120,19 @@ func (c *Config) checkTools(at string, tools map[string]Tool) (problems []error)
 		}
 		if err != nil {
 			problems = append(problems, c.Errorf(at+"."+name, "%v", err))
+		}
+	}
+	return problems
+}
+
+// checkRules refuses a condition that was left blank, which would widen its rule
+// to every call.
+func (c *Config) checkRules() (problems []error) {
+	for i, r := range c.Rules {
+		for _, condition := range [][2]string{{"tool", r.Tool}, {"server", r.Server}, {"when", r.When}, {"shell", r.Shell}} {
+			if at := item("rules", i) + "." + condition[0]; c.lines[at] != 0 && condition[1] == "" {
+				problems = append(problems, c.Errorf(at, "it is empty; fill it in, or remove it if the rule is to match any"))
+			}
 		}
 	}
 	return problems

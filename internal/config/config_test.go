@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
 )
 
@@ -78,6 +79,22 @@ func TestTheDocumentedConfigLoads(t *testing.T) {
 	}
 }
 
+func TestTheManualsExamplesLoad(t *testing.T) {
+	setVariables(t)
+	t.Setenv("SHOP_TOKEN", "fake-shop")
+	page, err := os.ReadFile("../../docs/config.md")
+	examples := strings.Split(string(page), "```yaml")[1:]
+	if len(examples) == 0 {
+		t.Fatal("the page has no examples", err)
+	}
+	for _, example := range examples {
+		text, _, _ := strings.Cut(example, "```")
+		if err := parse(t, text).Locate(nil); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestFilesAsPeopleSaveThemGiveTheSameConfig(t *testing.T) {
 	setVariables(t)
 	wide := []byte{0xff, 0xfe}
@@ -130,6 +147,11 @@ func TestErrorsNameFileLineAndRemedy(t *testing.T) {
 		"callers: [{name: a, roles: [agent, admin], token: x}]": `could approve its own calls`,
 		agent + "- {name: a, roles: [approver], token: x}":      `:3: callers[1]: a could approve its own calls`,
 		agent + "- {name: b, roles: [admin], token: fake-one}":  `:3: callers[1]: b has the same token as a`,
+		"rules:\n- verdict: allow\n  tool:":                     `:3: rules[0].tool: it is empty`,
+		"hosted_tools: {a: {destinations: 'to, cc'}}":           `a list goes in brackets`,
+		"servers: {builtin: {command: x}}":                      `choose another`,
+		"servers:\n  a:\n    command: x\n    tools:\n      t: {bind: {b: 'caller.'}}": `:5: servers.a.tools.t: `,
+		"servers: {a: {command: x, tools: {t: {preview: {tool: r, server: b}}}}}":     `there is no server "b"`,
 		"- a\n- b": `expected keys and values`,
 	} {
 		_, err := config.Parse(file, []byte(text))
@@ -184,6 +206,16 @@ func TestClientsDoNotNeedTheServersVariables(t *testing.T) {
 	}
 	if _, err := config.ParseForClient(file, []byte("state: ${COUNTERSIGN_TEST_UNSET}")); err == nil {
 		t.Error("a client that cannot tell where the state is went on with the default")
+	}
+}
+
+func TestAToolTakesItsOwnEntryOrElseTheLongestPattern(t *testing.T) {
+	server := parse(t, `servers: {a: {command: x, tools: {"*": {risk: irreversible, output: trusted}, "get_*": {risk: read}, get_paid: {}}}}`).Servers["a"]
+	for name, want := range map[string]string{"other": "irreversible true", "get_x": "read false", "get_paid": " false"} {
+		var tool countersign.Tool
+		if server.Apply(name, &tool); fmt.Sprintf("%s %t", tool.Risk, tool.Trusted) != want {
+			t.Errorf("%s is %q and trusted: %t; want %q", name, tool.Risk, tool.Trusted, want)
+		}
 	}
 }
 

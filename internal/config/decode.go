@@ -199,6 +199,9 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, at string, tag reflect.
 func (d *decoder) list(n *yaml.Node, v reflect.Value, at string, tag reflect.StructTag) {
 	items := n.Content
 	switch {
+	case n.Kind == yaml.ScalarNode && strings.Contains(n.Value, ",") && tag.Get("value") != "literal":
+		d.failf(n, at, "a list goes in brackets, such as [a, b]")
+		return
 	case n.Kind == yaml.ScalarNode && v.Type().Elem().Kind() != reflect.Struct:
 		items = []*yaml.Node{n}
 	case n.Kind != yaml.SequenceNode:
@@ -216,7 +219,7 @@ func (d *decoder) list(n *yaml.Node, v reflect.Value, at string, tag reflect.Str
 
 func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at string, tag reflect.StructTag) {
 	if n.Kind != yaml.ScalarNode {
-		d.failf(n, at, "expected a single value; put text that starts with { or [ in quotes")
+		d.failf(n, at, "expected a single value, not a list or keys; text that starts with { or [ needs quotes")
 		return
 	}
 	text, use := n.Value, tag.Get("value")

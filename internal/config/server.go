@@ -95,8 +95,8 @@ type Companion struct {
 
 // A HostedTool is a tool that its caller runs, after the gate has decided.
 type HostedTool struct {
-	Description string `yaml:"description" doc:"What the tool does, for the model and the approver."`
-	InputSchema any    `yaml:"input_schema" doc:"The JSON Schema of its arguments. Without one, any object passes."`
+	Description string          `yaml:"description" doc:"What the tool does, for the model and the approver."`
+	InputSchema json.RawMessage `yaml:"input_schema" doc:"The JSON Schema of its arguments. Without one, any object passes."`
 	Tool        `yaml:",inline"`
 }
 
@@ -198,13 +198,9 @@ func (c *Config) Hosted() ([]countersign.Tool, error) {
 	var tools []countersign.Tool
 	for _, name := range slices.Sorted(maps.Keys(c.HostedTools)) {
 		settings := c.HostedTools[name]
-		tool := countersign.Tool{Name: name, Description: settings.Description}
+		tool := countersign.Tool{Name: name, Description: settings.Description, InputSchema: settings.InputSchema}
 		settings.Apply(&tool)
-		var err error
-		if settings.InputSchema != nil {
-			tool.InputSchema, err = json.Marshal(settings.InputSchema)
-		}
-		if err = cmp.Or(err, tool.Check()); err != nil {
+		if err := tool.Check(); err != nil {
 			return nil, c.Errorf("hosted_tools."+name, "%v", err)
 		}
 		tools = append(tools, tool)

@@ -105,6 +105,7 @@ func TestAConfigInTheWorkingFolderStartsNothingAndReplacesNoPolicyUnseen(t *test
 	has(t, in.Run("", "approvals").Stderr, "no server is running")
 
 	in.Start()
+	e2e.Eventually(t, "serve says whose policy is in force", func() bool { return strings.Contains(in.Log(), "This folder's countersign.yaml") })
 	has(t, in.Must("", "approvals"), "Nothing is waiting")
 	has(t, in.Run("", "approvals", "--config", in.Config).Stderr, "enforces "+filepath.Join(in.Home, "countersign.yaml"))
 }

@@ -18,6 +18,8 @@ import (
 // replaced file, a switched link and a network mount alike.
 const pollEvery = 200 * time.Millisecond
 
+const retryAfter = 2 * time.Second
+
 // watch returns when the server should end.
 func (s *Server) watch(ctx context.Context) error {
 	hangUp := make(chan os.Signal, 1)
@@ -29,6 +31,8 @@ func (s *Server) watch(ctx context.Context) error {
 	// being written is not read in part.
 	files := s.Config().Files
 	loaded, seen := s.Config().Stamp, ""
+	// A refused config may be waiting for a secret's file, or for the store.
+	var retry <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
@@ -36,6 +40,8 @@ func (s *Server) watch(ctx context.Context) error {
 		case err := <-s.failed:
 			return fmt.Errorf("a listener failed: %w", err)
 		case <-hangUp:
+			loaded = ""
+		case <-retry:
 			loaded = ""
 		case <-ticker.C:
 			if s.opts.Config.StateDir().ShutdownAsked() {
@@ -45,8 +51,8 @@ func (s *Server) watch(ctx context.Context) error {
 		if now := config.Stamp(files()...); now != seen {
 			seen = now
 		} else if now != loaded && s.opts.Config.File != "" {
-			if loaded = now; s.Reload(ctx) == nil {
-				files, loaded = s.Config().Files, s.Config().Stamp
+			if loaded, retry = now, time.After(retryAfter); s.Reload(ctx) == nil {
+				files, loaded, retry = s.Config().Files, s.Config().Stamp, nil
 			}
 		}
 	}
@@ -66,8 +72,9 @@ func (s *Server) Reload(ctx context.Context) error {
 	}
 	if err != nil {
 		problem := s.Gate.Scrub(err.Error())
-		s.configError.Store(&problem)
-		s.log.Error("the config was not reloaded; the last good one stays in force", "error", problem)
+		if before := s.configError.Swap(&problem); before == nil || *before != problem {
+			s.log.Error("the config was not reloaded; the last good one stays in force", "error", problem)
+		}
 		return errors.New(problem)
 	}
 	s.configError.Store(nil)

@@ -170,7 +170,9 @@ func TestTheConfigReloadsAndKeepsTheLastGoodOne(t *testing.T) {
 	same(t, agent.Get("/v1/me").Get("config_error"), "")
 	has(t, in.Run(e2e.Token("dana"), "status").Stderr, "last good config")
 
-	in.Configure(strings.Replace(o.usual(), "${TOKEN_bot}", "fake-new-token-of-bot", 1))
+	in.Configure(strings.Replace(o.usual(), "${TOKEN_bot}", `${file:~/late}`, 1))
+	e2e.Eventually(t, "the token's file is missed", func() bool { return strings.Contains(dana.Get("/v1/me").Get("config_error"), "create the file") })
+	in.Write("late", "fake-new-token-of-bot")
 	e2e.Eventually(t, "the good config is in force", func() bool { return dana.Get("/v1/me").Get("config_error") == "" })
 	same(t, verdict(), "allow")
 	answers(t, http.StatusUnauthorized, agent.Get("/v1/me"))
