@@ -98,7 +98,9 @@ func (a *app) judge(ctx context.Context, e hook.Event) (answer hook.Answer, err 
 			return answer, err
 		}
 	}
-	err = c.Post(ctx, hook.Route, e, &answer)
+	if err = c.Post(ctx, hook.Route, e, &answer); err == nil && !answer.Judged {
+		err = fmt.Errorf("what answers at %s is not Countersign", c.URL)
+	}
 	answer.Input = confined
 	return answer, err
 }

@@ -83,8 +83,10 @@ type Event struct {
 	Failed bool            `json:"failed,omitzero"`
 }
 
-// An Answer is what the host is to do. The zero Answer leaves the host to its own permissions.
+// An Answer is what the host is to do. One that says nothing leaves the host to its own permissions.
 type Answer struct {
+	// Judged is set by the server, so that an empty reply from anything else is not taken for consent.
+	Judged bool `json:"judged"`
 	// Deny and Ask give the reason for refusing the event, or for asking the user.
 	Deny string `json:"deny,omitempty"`
 	Ask  string `json:"ask,omitempty"`

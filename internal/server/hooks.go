@@ -31,6 +31,7 @@ func (s *Server) setUpHooks(context.Context) error {
 		if err != nil {
 			answer = e.Refusal(errors.New(s.Gate.Scrub(err.Error())))
 		}
+		answer.Judged = true
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(answer)
 	})
