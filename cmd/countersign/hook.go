@@ -1,24 +1,21 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/quick"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/shell"
 	"github.com/countersign-dev/countersign/internal/state"
 )
-
-// exitBlock is the one status on which every host refuses the call. Any other failure lets it through.
-const exitBlock = 2
 
 func (a *app) hookCommand() *cobra.Command {
 	var hosts []string
@@ -32,39 +29,26 @@ func (a *app) hookCommand() *cobra.Command {
 		ValidArgs: hosts,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.hook(cmd.Context(), hook.Host(args[0]), cmd.InOrStdin(), cmd.OutOrStdout()); err != nil {
-				return exitError{exitBlock, fmt.Errorf("the hook refuses this event: %w", err)}
+			if err := a.hook(cmd.Context(), hook.Host(args[0]), cmd.OutOrStdout()); err != nil {
+				return exitError{hook.ExitBlock, fmt.Errorf("the hook refuses this event: %w", err)}
 			}
 			return nil
 		},
 	}
 }
 
-func (a *app) hook(ctx context.Context, host hook.Host, in io.Reader, out io.Writer) error {
-	// Reading the input or the config can hang where no context reaches.
-	watchdog := time.AfterFunc(hook.Deadline+2*time.Second, func() {
-		fmt.Fprintln(os.Stderr, "countersign: the hook ran out of time, so it refuses this event")
-		os.Exit(exitBlock)
-	})
-	defer watchdog.Stop()
-	ctx, cancel := context.WithTimeout(ctx, hook.Deadline)
-	defer cancel()
-
-	message, err := io.ReadAll(io.LimitReader(in, hook.MaxEvent+1))
-	if len(message) > hook.MaxEvent {
-		err = fmt.Errorf("its input is over %d MiB", hook.MaxEvent>>20)
+// hook answers the events that package quick has left.
+func (a *app) hook(ctx context.Context, host hook.Host, out io.Writer) error {
+	input := quick.Input()
+	if input.Err != nil {
+		return input.Err
 	}
-	if err != nil {
-		return err
-	}
-	e, err := host.Decode(message)
+	e, err := host.Decode(input.Message)
 	if err != nil || e.Moment == "" {
 		return err
 	}
-	if e.Moment == hook.Prompt {
-		ctx, cancel = context.WithTimeout(ctx, hook.PromptDeadline)
-		defer cancel()
-	}
+	ctx, cancel := context.WithDeadline(ctx, input.Began.Add(e.Deadline()))
+	defer cancel()
 	answer, err := a.judge(ctx, e)
 	if err != nil {
 		answer = e.Refusal(err)
@@ -79,9 +63,7 @@ func (a *app) judge(ctx context.Context, e hook.Event) (answer hook.Answer, err 
 	if err != nil {
 		return answer, err
 	}
-	here, _ := os.Getwd() // without one, relative paths are judged as they stand
-	e.Project = cmp.Or(e.Project, os.Getenv(e.Host.ProjectVariable()), e.Dir, here)
-	e.Dir = cmp.Or(e.Dir, e.Project)
+	e.Locate()
 	if e.ServerTool != "" {
 		site, err := newSite(cfg.File, e.Project)
 		e.Routed = err == nil && site.Routes(e.Host, e.Server)
@@ -105,9 +87,9 @@ func (a *app) judge(ctx context.Context, e hook.Event) (answer hook.Answer, err 
 	return answer, err
 }
 
-func newConfinement(cfg *config.Config) (hook.Confinement, error) {
+func newConfinement(cfg *config.Config) (service.Confinement, error) {
 	self, err := os.Executable()
-	c := hook.Confinement{Exec: []string{self, "exec", "--config", cfg.File}}
+	c := service.Confinement{Exec: []string{self, "exec", "--config", cfg.File}}
 	for _, text := range cfg.Hooks.SandboxExcept {
 		pattern, bad := shell.Compile(text)
 		if c.Except = append(c.Except, pattern); bad != nil {

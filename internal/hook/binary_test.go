@@ -91,3 +91,17 @@ func TestTheSandboxSettingConfinesTheHostsCommands(t *testing.T) {
 		t.Errorf("a command that cannot be confined: %+v", out)
 	}
 }
+
+func TestAHookDoesNotWaitForTheBinarysSlowestPackages(t *testing.T) {
+	in := e2e.Serve(t, e2e.Callers)
+	in.Env = append(in.Env, "GODEBUG=inittrace=1")
+	out := in.Pipe(before(in.Home, "rm a"), "", "hook", "claude-code", "--config", in.Config)
+	if verdictIn(out.Stdout) != "ask" || !strings.Contains(out.Stderr, "init os ") {
+		t.Fatalf("%+v", out)
+	}
+	for _, slow := range []string{"santhosh-tekuri/jsonschema/v6 ", "cel-go/cel ", "huma/v2 "} {
+		if strings.Contains(out.Stderr, slow) {
+			t.Errorf("%sis initialized before package quick answers; look at what quick now imports", slow)
+		}
+	}
+}

@@ -12,13 +12,14 @@ import (
 	"github.com/countersign-dev/countersign/gatetest"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 )
 
 // An agent is a host in one conversation, with a real gate behind its hook.
 type agent struct {
 	t       *testing.T
 	gate    *gatetest.Gate
-	service *hook.Service
+	service *service.Service
 	cfg     *config.Config
 	host    hook.Host
 	session string
@@ -51,7 +52,7 @@ func newAgent(t *testing.T, host hook.Host, yaml string) *agent {
 }
 
 func (a *agent) restart() {
-	a.service = hook.NewService(a.gate.Gate, func() *config.Config { return a.cfg })
+	a.service = service.New(a.gate.Gate, func() *config.Config { return a.cfg })
 }
 
 type object = map[string]any

@@ -1,7 +1,7 @@
 // Package hook guards the tools that a coding agent runs itself.
 //
 // The agent's host starts `countersign hook HOST` for each event. That process
-// translates the host's message into an [Event], has the server's [Service] take
+// translates the host's message into an [Event], has the server take
 // it through the gate, and translates the [Answer] back.
 package hook
 
@@ -11,7 +11,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -97,8 +99,36 @@ type Answer struct {
 	Notice string `json:"notice,omitempty"`
 }
 
-// MaxEvent is the size in bytes of the largest message that a hook reads.
-const MaxEvent = 32 << 20
+// Route is where the agents listener takes an [Event] and gives an [Answer].
+const Route = "/v1/hooks"
+
+const (
+	// ExitBlock is the one status on which every host refuses the event. Any other failure lets it through.
+	ExitBlock = 2
+	// MaxEvent is the size in bytes of the largest message that a hook reads.
+	MaxEvent = 32 << 20
+	// Deadline is when a hook gives up and denies: before the shortest default timeout of a host, which would let the call through.
+	Deadline = 55 * time.Second
+	// MaxHold keeps a wait for a person within Deadline.
+	MaxHold = 45 * time.Second
+)
+
+// Deadline returns how long the hook may take over the event. Claude Code waits less long for a prompt's.
+func (e Event) Deadline() time.Duration {
+	if e.Moment == Prompt {
+		return 25 * time.Second
+	}
+	return Deadline
+}
+
+// Locate fills in the event's folders from the process that the host has started.
+func (e *Event) Locate() {
+	variable := map[Host]string{ClaudeCode: "CLAUDE_PROJECT_DIR", Gemini: "GEMINI_PROJECT_DIR", Cursor: "CURSOR_PROJECT_DIR"}[e.Host]
+	if e.Project = cmp.Or(e.Project, os.Getenv(variable), e.Dir); e.Project == "" {
+		e.Project, _ = os.Getwd() // without one, relative paths are judged as they stand
+	}
+	e.Dir = cmp.Or(e.Dir, e.Project)
+}
 
 // Decode reads a host's message. With an error, the Event has as much as could be read.
 func (h Host) Decode(message []byte) (Event, error) {
@@ -133,7 +163,7 @@ func (h Host) Decode(message []byte) (Event, error) {
 		if h != Cursor {
 			e.Output = m.Get("tool_response")
 		}
-		e.Failed = h == Gemini && len(fields(e.Output).Get("error")) > len("null")
+		e.Failed = h == Gemini && len(Fields(e.Output).Get("error")) > len("null")
 	case Failure:
 		e.Output, e.Failed = strictjson.Quote(nil, cmp.Or(m.Text("error"), m.Text("error_message"))), true
 	case Before:
@@ -146,7 +176,10 @@ func (h Host) Decode(message []byte) (Event, error) {
 	if e.Tool == "" {
 		return e, errors.New("its input has no tool_name")
 	}
-	e.nameServer(m)
+	e.Server, e.ServerTool = SplitTool(e.Tool)
+	if context := Fields(m.Get("mcp_context")); context != nil {
+		e.Server, e.ServerTool = context.Text("server_name"), context.Text("tool_name")
+	}
 	return e, nil
 }
 
@@ -172,171 +205,18 @@ func embedded(raw []byte) []byte {
 	return raw
 }
 
-func (e *Event) nameServer(m strictjson.Members) {
-	if context := fields(m.Get("mcp_context")); context != nil {
-		e.Server, e.ServerTool = context.Text("server_name"), context.Text("tool_name")
-	} else if rest, ok := strings.CutPrefix(e.Tool, "mcp__"); ok {
-		e.Server, e.ServerTool, _ = strings.Cut(rest, "__")
-	} else if rest, ok := strings.CutPrefix(e.Tool, "MCP:"); ok {
-		e.ServerTool = rest
+// SplitTool takes apart a host's name for an MCP tool. For any other tool, both results are empty.
+func SplitTool(name string) (server, tool string) {
+	if rest, ok := strings.CutPrefix(name, "mcp__"); ok {
+		server, tool, _ = strings.Cut(rest, "__")
+	} else if rest, ok := strings.CutPrefix(name, "MCP:"); ok {
+		tool = rest
 	}
+	return server, tool
 }
 
-// fields opens a JSON object. Anything else has none.
-func fields(raw []byte) strictjson.Members {
+// Fields opens a JSON object. Anything else has none.
+func Fields(raw []byte) strictjson.Members {
 	members, _ := strictjson.Split(raw)
 	return members
-}
-
-type object = map[string]any
-
-// Encode words an answer for the event's host. It returns nil if there is nothing to say.
-//
-// It never says "allow" where that would skip the host's own prompt.
-func (e Event) Encode(a Answer) []byte {
-	out := object{}
-	switch e.Host {
-	case Cursor:
-		e.forCursor(a, out)
-	case Gemini:
-		e.forGemini(a, out)
-	default:
-		e.forClaude(a, out)
-	}
-	if a.Notice != "" && e.Host != Cursor {
-		out["systemMessage"] = a.Notice
-	}
-	if len(out) == 0 && e.Host != Cursor {
-		return nil
-	}
-	encoded, err := json.Marshal(out)
-	if err != nil {
-		return e.Encode(e.Refusal(err))
-	}
-	return append(encoded, '\n')
-}
-
-// forClaude also serves Codex, which runs the tool if it meets a field or a decision that it does not know.
-func (e Event) forClaude(a Answer, out object) {
-	specific := object{}
-	switch {
-	case e.Moment == Before && a.Deny != "":
-		specific["permissionDecision"], specific["permissionDecisionReason"] = "deny", a.Deny
-	case e.Moment == Before:
-		if a.Ask != "" {
-			specific["permissionDecision"], specific["permissionDecisionReason"] = "ask", a.Ask
-		}
-		if a.Input != nil {
-			specific["updatedInput"] = a.Input
-		}
-	case e.Moment == After && e.Host == ClaudeCode && a.Output != nil:
-		specific["updatedToolOutput"] = a.Output
-	case e.Moment == Failure && a.Deny != "":
-		out["continue"], out["stopReason"] = false, a.Deny
-	case a.Deny != "" || e.Moment == After && a.Output != nil:
-		out["decision"], out["reason"] = "block", cmp.Or(a.Deny, textOf(a.Output), withheld)
-	}
-	if len(specific) > 0 {
-		specific["hookEventName"] = e.Host.EventName(e.Moment)
-		out["hookSpecificOutput"] = specific
-	}
-}
-
-func (e Event) forGemini(a Answer, out object) {
-	switch {
-	case a.Deny != "" || a.Output != nil:
-		// After a tool, the reason takes the place of its result.
-		out["decision"], out["reason"] = "deny", cmp.Or(a.Deny, textOf(fields(a.Output).Get("llmContent")), textOf(a.Output), withheld)
-	case a.Input != nil:
-		out["hookSpecificOutput"] = object{"hookEventName": e.Host.EventName(Before), "tool_input": a.Input}
-	}
-}
-
-// forCursor always decides: with failClosed set, Cursor takes silence for a failure.
-func (e Event) forCursor(a Answer, out object) {
-	switch e.Moment {
-	case Before:
-		if out["permission"] = "allow"; a.Deny != "" {
-			out["permission"], out["agent_message"], out["user_message"] = "deny", a.Deny, a.Deny
-		} else if a.Input != nil {
-			out["updated_input"] = a.Input
-		}
-	case Prompt:
-		if out["continue"] = a.Deny == ""; a.Deny != "" {
-			out["user_message"] = a.Deny
-		}
-	case After:
-		if a.Output != nil && e.ServerTool != "" {
-			out["updated_mcp_tool_output"] = a.Output
-		}
-	case Failure:
-	}
-}
-
-// asks reports whether the host's own prompt can be relied on. Codex runs the tool
-// when told to ask, as Cursor and older versions of Gemini CLI may.
-func (h Host) asks() bool { return h == ClaudeCode }
-
-// rewrites reports whether the host takes new arguments without being told to allow the call.
-func (h Host) rewrites() bool { return h != Codex }
-
-const withheld = "[withheld by Countersign]"
-
-// Refusal is the answer when the event could not be judged.
-func (e Event) Refusal(cause error) Answer {
-	what := "Nothing ran"
-	if e.Moment == After || e.Moment == Failure {
-		what = "The tool ran, but its result is withheld"
-	}
-	a := Answer{Deny: fmt.Sprintf("%s, because Countersign could not check it: %v. Tell the user; `countersign doctor` finds the fix.", what, cause)}
-	if value, err := strictjson.Value(e.Output); e.Moment == After && err == nil {
-		a.Output, _ = json.Marshal(blank(value, a.Deny))
-	} else if e.Moment == After {
-		a.Output = strictjson.Quote(nil, a.Deny)
-	}
-	return a
-}
-
-// blank replaces the text in a result and keeps its shape, since Claude Code shows
-// the original if a replacement has another.
-func blank(value any, notice string) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for key, member := range v {
-			if _, text := member.(string); !text || key != "type" && key != "mode" && key != "status" {
-				v[key] = blank(member, notice)
-			}
-		}
-	case []any:
-		for i := range v {
-			v[i], notice = blank(v[i], notice), withheld
-		}
-	case string:
-		if v != "" {
-			return notice
-		}
-	}
-	return value
-}
-
-// textOf returns the strings in a JSON value, one to a line.
-func textOf(raw []byte) string {
-	var lines []string
-	for i := 0; i < len(raw); i++ {
-		if raw[i] != '"' {
-			continue
-		}
-		end := strictjson.StringEnd(raw, i)
-		isKey := bytes.HasPrefix(bytes.TrimLeft(raw[end:], " \t\r\n"), []byte(":"))
-		if text, _ := strictjson.Unquote(raw[i:end]); text != "" && !isKey {
-			lines = append(lines, text)
-		}
-		i = end - 1
-	}
-	return strings.Join(lines, "\n")
-}
-
-// ProjectVariable names the environment variable in which a host gives its hooks the project's folder.
-func (h Host) ProjectVariable() string {
-	return map[Host]string{ClaudeCode: "CLAUDE_PROJECT_DIR", Gemini: "GEMINI_PROJECT_DIR", Cursor: "CURSOR_PROJECT_DIR"}[h]
 }

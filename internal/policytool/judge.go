@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/notes"
 	"github.com/countersign-dev/countersign/internal/store"
 )
@@ -172,7 +173,7 @@ func (j *Judge) call(q Question) (call countersign.Call, settings string, err er
 	}
 	if host := hook.Host(cmp.Or(name, string(hook.ClaudeCode))); err == nil && slices.Contains(hook.Hosts(), host) {
 		dir, _ := os.Getwd() // Without one, no file counts as the project's.
-		return hook.Call(j.cfg, host, q.Tool, q.Arguments, dir), "those of " + string(host) + "'s own tools", nil
+		return service.Call(j.cfg, host, q.Tool, q.Arguments, dir), "those of " + string(host) + "'s own tools", nil
 	}
 	return call, "", cmp.Or(err, fmt.Errorf("the config has no server %q", name))
 }
@@ -194,7 +195,7 @@ func (j *Judge) serverOf(tool string) (string, error) {
 			possible = append(possible, name)
 		}
 	}
-	if named == nil && hook.Knows(j.cfg, tool) {
+	if named == nil && service.Knows(j.cfg, tool) {
 		return "", nil
 	}
 	for _, names := range [][]string{named, patterned, possible} {

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/policy"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -198,7 +199,7 @@ func (l *linter) rule(i int) {
 		}
 	}
 	// No server lists the tools that a coding agent runs itself.
-	if r.Shell != "" || r.Server == "" && hook.Knows(l.cfg, r.Tool) || slices.Contains(hook.Hosts(), hook.Host(r.Server)) {
+	if r.Shell != "" || r.Server == "" && service.Knows(l.cfg, r.Tool) || slices.Contains(hook.Hosts(), hook.Host(r.Server)) {
 		return
 	}
 	tools := slices.DeleteFunc(slices.Clone(l.tools), func(t linted) bool { return !selects(r, t) })

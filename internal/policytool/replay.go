@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/policy"
 	"github.com/countersign-dev/countersign/internal/strictjson"
@@ -138,8 +139,8 @@ func (r *Replay) call(e *audit.Entry) countersign.Call {
 	call, _, err := r.judge.call(Question{Tool: e.Tool, Server: cmp.Or(e.Server, "?"), Arguments: e.Arguments, Risk: e.Risk})
 	if host := hook.Host(e.Server); slices.Contains(hook.Hosts(), host) {
 		fields, _ := strictjson.Split(e.Arguments)
-		call = hook.Call(cfg, host, e.Tool, e.Arguments, fields.Text("cwd"))
-		if plain := hook.Call(&config.Config{}, host, e.Tool, e.Arguments, ""); e.Script == "" && plain.Hosted.Risk == call.Hosted.Risk {
+		call = service.Call(cfg, host, e.Tool, e.Arguments, fields.Text("cwd"))
+		if plain := service.Call(&config.Config{}, host, e.Tool, e.Arguments, ""); e.Script == "" && plain.Hosted.Risk == call.Hosted.Risk {
 			call.Hosted.Risk = countersign.Risk(e.Risk)
 		}
 	} else if err != nil {

@@ -9,12 +9,13 @@ import (
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/state"
 )
 
 // setUpHooks serves `countersign hook`. The route is outside the JSON API, whose description a hook need not wait for.
 func (s *Server) setUpHooks(context.Context) error {
-	s.hooks = hook.NewService(s.Gate, s.Config)
+	s.hooks = service.New(s.Gate, s.Config)
 	s.agents.mux.HandleFunc("POST "+hook.Route, func(w http.ResponseWriter, r *http.Request) {
 		caller, refusal := auth.Authenticate(r, s.agents.sources, countersign.Agent)
 		var e hook.Event

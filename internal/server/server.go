@@ -22,7 +22,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/api"
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/config"
-	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/state"
 	"github.com/countersign-dev/countersign/internal/store"
 )
@@ -74,7 +74,7 @@ type Server struct {
 	Notices []string
 	// upstreams is the MCP gateway.
 	upstreams upstreams
-	hooks     *hook.Service
+	hooks     *service.Service
 
 	// alive ends once calls have drained. It is the parent of every request's context.
 	alive       context.Context

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-dev/countersign/gatetest"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
+	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/state"
 )
 
@@ -246,7 +247,7 @@ func TestClaudeCodesRulesKeepTheirMeaning(t *testing.T) {
 	}
 	cfg := m.config()
 	gate := gatetest.New(t, cfg.Policy())
-	service := hook.NewService(gate.Gate, func() *config.Config { return cfg })
+	hooks := service.New(gate.Gate, func() *config.Config { return cfg })
 	for _, tt := range []struct{ want, dir, tool, input string }{
 		{"pass", "/", "Bash", `{"command":"git push origin main"}`},
 		{"ask", "/", "Bash", `{"command":"git push --force origin"}`},
@@ -270,7 +271,7 @@ func TestClaudeCodesRulesKeepTheirMeaning(t *testing.T) {
 		{"pass", "/", "mcp__wiki__edit", `{}`},
 		{"deny", "/", "mcp__wiki__wipe", `{}`},
 	} {
-		a, err := service.Handle(t.Context(), gate.Agent, hook.Event{
+		a, err := hooks.Handle(t.Context(), gate.Agent, hook.Event{
 			Host: hook.ClaudeCode, Moment: hook.Before, Session: tt.dir + tt.tool + tt.input, Dir: tt.dir, Tool: tt.tool, Input: []byte(tt.input),
 		})
 		if got := map[bool]string{true: "deny"}[a.Deny != ""] + map[bool]string{true: "ask"}[a.Ask != ""]; err != nil || got != strings.TrimSuffix(tt.want, "pass") {

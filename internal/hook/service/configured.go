@@ -1,4 +1,4 @@
-package hook
+package service
 
 import (
 	"cmp"
@@ -7,14 +7,15 @@ import (
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/hook"
 )
 
 // call returns the event as a call to a tool that its host runs, with what the config says of that tool.
-func (e Event) call(cfg *config.Config, run string) countersign.Call {
+func (e event) call(cfg *config.Config, run string) countersign.Call {
 	tool, arguments := e.describe()
 	call := countersign.Call{
 		Run: run, Server: cmp.Or(e.Server, string(e.Host)), Tool: e.Tool, Arguments: arguments, Hosted: &tool,
-		Hold: min(cfg.Approvals.Hold, maxHold), HostAsks: e.Host.asks() && cfg.Hooks.Ask != "console",
+		Hold: min(cfg.Approvals.Hold, hook.MaxHold), HostAsks: e.Host.Asks() && cfg.Hooks.Ask != "console",
 	}
 	own := config.Server{Tools: cfg.Hooks.Tools}
 	var settings config.Tool
@@ -39,7 +40,7 @@ func (e Event) call(cfg *config.Config, run string) countersign.Call {
 }
 
 // configuredServer finds the event's MCP server in the config. Cursor names only the tool.
-func (e Event) configuredServer(cfg *config.Config) (string, config.Server, bool) {
+func (e event) configuredServer(cfg *config.Config) (string, config.Server, bool) {
 	if server, ok := cfg.Servers[e.Server]; ok || e.Server != "" || e.ServerTool == "" {
 		return e.Server, server, ok
 	}

@@ -1,4 +1,4 @@
-package hook
+package service
 
 import (
 	"crypto/sha256"

@@ -1,4 +1,5 @@
-package hook
+// Package service is the server's side of a hook: it turns hosts' events into calls to the gate.
+package service
 
 import (
 	"bytes"
@@ -8,25 +9,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/shell"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
-// Route is where the agents listener serves a [Service].
-const Route = "/v1/hooks"
-
-const (
-	// Deadline is when a hook gives up and denies: before the shortest default timeout of a host, which would let the call through.
-	Deadline = 55 * time.Second
-	// PromptDeadline is that for a prompt, which Claude Code waits less long for.
-	PromptDeadline = 25 * time.Second
-	// maxHold keeps a wait for a person within Deadline.
-	maxHold = 45 * time.Second
-)
+// An event is a [hook.Event] on its way to the gate.
+type event struct{ hook.Event }
 
 // A Service takes hosts' events through a gate. It is safe for concurrent use.
 type Service struct {
@@ -38,37 +30,38 @@ type Service struct {
 	links recent // use of a routed tool to its conversation's run
 }
 
-// NewService returns a Service that asks inForce for the config at each event.
-func NewService(gate *countersign.Gate, inForce func() *config.Config) *Service {
+// New returns a Service that asks inForce for the config at each event.
+func New(gate *countersign.Gate, inForce func() *config.Config) *Service {
 	return &Service{gate: gate, config: inForce}
 }
 
 // Handle answers an event. A caller that is not a harness cannot name runs, so its conversations share its standing run.
-func (s *Service) Handle(ctx context.Context, caller countersign.Caller, e Event) (Answer, error) {
+func (s *Service) Handle(ctx context.Context, caller countersign.Caller, received hook.Event) (hook.Answer, error) {
+	e := event{received}
 	run, err := s.run(ctx, caller, e)
 	if err != nil {
-		return Answer{}, err
+		return hook.Answer{}, err
 	}
 	switch e.Moment {
-	case Prompt:
+	case hook.Prompt:
 		if !caller.Has(countersign.Harness) {
-			return Answer{}, nil
+			return hook.Answer{}, nil
 		}
 		const most = 1 << 20
 		if len(e.Request) > most {
 			// What is cut off vouches for nothing, and neither must half a word.
 			e.Request = e.Request[:strings.LastIndexAny(e.Request[:most], " \n")+1]
 		}
-		return Answer{}, s.gate.Tell(ctx, caller, run, countersign.Input{Request: e.Request})
-	case Before:
+		return hook.Answer{}, s.gate.Tell(ctx, caller, run, countersign.Input{Request: e.Request})
+	case hook.Before:
 		return s.before(ctx, caller, run, e)
-	case After, Failure:
+	case hook.After, hook.Failure:
 		return s.after(ctx, caller, run, e)
 	}
-	return Answer{}, fmt.Errorf("%q is not a moment of a hook", e.Moment)
+	return hook.Answer{}, fmt.Errorf("%q is not a moment of a hook", e.Moment)
 }
 
-func (s *Service) run(ctx context.Context, caller countersign.Caller, e Event) (string, error) {
+func (s *Service) run(ctx context.Context, caller countersign.Caller, e event) (string, error) {
 	if e.Session == "" || !caller.Has(countersign.Harness) {
 		return "", nil
 	}
@@ -83,21 +76,21 @@ func (s *Service) run(ctx context.Context, caller countersign.Caller, e Event) (
 	return run.ID, err
 }
 
-func (s *Service) before(ctx context.Context, caller countersign.Caller, run string, e Event) (Answer, error) {
+func (s *Service) before(ctx context.Context, caller countersign.Caller, run string, e event) (hook.Answer, error) {
 	if e.Routed {
 		if s.links.put(linkKey(caller, e.Input), run); e.ID != "" {
 			s.links.put(keyOf(caller, "id", e.ID), run)
 		}
-		return Answer{}, nil
+		return hook.Answer{}, nil
 	}
 	res, err := s.gate.Call(ctx, caller, e.call(s.config(), run))
 	if err != nil {
-		return Answer{}, err
+		return hook.Answer{}, err
 	}
 	if !res.Claimed {
-		return Answer{Deny: "Countersign: " + res.Message}, nil
+		return hook.Answer{Deny: "Countersign: " + res.Message}, nil
 	}
-	var a Answer
+	var a hook.Answer
 	if reason, asks := strings.CutPrefix(res.Message, "Ask the user first: "); asks {
 		a.Ask = "Countersign: " + reason
 	}
@@ -108,30 +101,30 @@ func (s *Service) before(ctx context.Context, caller countersign.Caller, run str
 	return a, nil
 }
 
-func (s *Service) after(ctx context.Context, caller countersign.Caller, run string, e Event) (Answer, error) {
+func (s *Service) after(ctx context.Context, caller countersign.Caller, run string, e event) (hook.Answer, error) {
 	// A routed call that did not pick up its link went to another run, so this one has not been told of its result.
 	if e.Routed && s.links.get(linkKey(caller, e.Input)) == "" {
-		return Answer{}, nil
+		return hook.Answer{}, nil
 	}
 	trusted := true
 	if id := s.calls.take(e.useKey(caller, run)); id != "" {
-		if _, err := s.gate.Report(ctx, caller, id, countersign.Output{Text: textOf(e.Output), Failed: e.Failed}, nil); err != nil {
-			return Answer{}, err
+		if _, err := s.gate.Report(ctx, caller, id, countersign.Output{Text: hook.Text(e.Output), Failed: e.Failed}, nil); err != nil {
+			return hook.Answer{}, err
 		}
 	} else {
 		// The server has restarted since the call, or never saw it.
 		tool := e.call(s.config(), run).Hosted
 		trusted = tool.Trusted && (tool.Shell == "" || !slices.ContainsFunc(
-			shell.Parse(fields(e.Input).Text(tool.Shell), "", ""), func(c shell.Command) bool { return c.Downloads }))
+			shell.Parse(hook.Fields(e.Input).Text(tool.Shell), "", ""), func(c shell.Command) bool { return c.Downloads }))
 	}
 	scrubbed, err := s.gate.Admit(ctx, caller, run, e.Tool, trusted, e.Output)
 	if err != nil || bytes.Equal(scrubbed, e.Output) {
-		return Answer{}, err
+		return hook.Answer{}, err
 	}
-	if e.Moment == Failure {
-		return Answer{Notice: "Countersign: a tool's error held a secret, and the host does not let a hook remove it. Replace that secret."}, nil
+	if e.Moment == hook.Failure {
+		return hook.Answer{Notice: "Countersign: a tool's error held a secret, and the host does not let a hook remove it. Replace that secret."}, nil
 	}
-	return Answer{Output: scrubbed}, nil
+	return hook.Answer{Output: scrubbed}, nil
 }
 
 // RunOf returns the run of the conversation that has announced an MCP call, or "".
@@ -149,7 +142,7 @@ func linkKey(caller countersign.Caller, arguments []byte) key {
 }
 
 // useKey is the same before and after one use of a tool.
-func (e Event) useKey(caller countersign.Caller, run string) key {
+func (e event) useKey(caller countersign.Caller, run string) key {
 	if e.ID != "" {
 		return keyOf(caller, run, e.Tool, e.ID)
 	}
@@ -163,7 +156,7 @@ func keyOf(caller countersign.Caller, parts ...string) key {
 func sumOf(arguments []byte) string {
 	value, _ := strictjson.Object(arguments) // what is no object counts as none; the gate refuses it
 	if value == nil {
-		value = object{}
+		value = map[string]any{}
 	}
 	sum := strictjson.Sum(value)
 	return string(sum[:])

@@ -1,9 +1,10 @@
-package hook
+package service
 
 import (
 	"errors"
 	"slices"
 
+	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/shell"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -17,11 +18,12 @@ type Confinement struct {
 }
 
 // Confine returns the arguments with which the event's tool runs in the sandbox, or nil if it needs none.
-func (c Confinement) Confine(e Event) ([]byte, error) {
-	args := fields(e.Input)
+func (c Confinement) Confine(received hook.Event) ([]byte, error) {
+	e := event{received}
+	args := hook.Fields(e.Input)
 	if class := e.class(); class != runsShell && class != runsPowerShell || c.exempt(args.Text("command")) {
 		return nil, nil
-	} else if class == runsPowerShell || !e.Host.rewrites() {
+	} else if class == runsPowerShell || !e.Host.Rewrites() {
 		return nil, errors.New("hooks.sandbox is set, but a hook cannot put this host's " + e.Tool + " tool in the sandbox")
 	}
 	if e.Project == "" {
@@ -32,8 +34,8 @@ func (c Confinement) Confine(e Event) ([]byte, error) {
 }
 
 // Original undoes Confine, for a host that reports the arguments that it ran.
-func (c Confinement) Original(e Event) []byte {
-	args := fields(e.Input)
+func (c Confinement) Original(e hook.Event) []byte {
+	args := hook.Fields(e.Input)
 	commands := shell.Parse(args.Text("command"), "", "")
 	if len(commands) != 1 || len(commands[0].Args) != len(c.Exec)+6 || !slices.Equal(commands[0].Args[1:len(c.Exec)], c.Exec[1:]) {
 		return e.Input

@@ -1,4 +1,4 @@
-package hook
+package service
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/offlimits"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -57,19 +58,19 @@ func classOf(tool string) class {
 	return unclassed
 }
 
-func (e Event) class() class {
+func (e event) class() class {
 	if e.ServerTool != "" {
 		return unclassed
 	}
-	if e.Tool == "Monitor" && fields(e.Input).Text("command") != "" {
+	if e.Tool == "Monitor" && hook.Fields(e.Input).Text("command") != "" {
 		return runsShell
 	}
 	return classOf(e.Tool)
 }
 
 // workDir returns the folder that the event's tool works in.
-func (e Event) workDir() string {
-	args, dir := fields(e.Input), cmp.Or(e.Dir, e.Project)
+func (e event) workDir() string {
+	args, dir := hook.Fields(e.Input), cmp.Or(e.Dir, e.Project)
 	named := cmp.Or(args.Text("dir_path"), args.Text("directory"), args.Text("working_directory"), args.Text("workdir"), args.Text("cwd"))
 	if e.class() != runsShell || named == "" {
 		return dir
@@ -86,10 +87,10 @@ func inDir(dir, name string) string {
 
 // describe returns what the gate is to know of one of the host's own tools, and the arguments to judge.
 // A tool that it does not know gets the cautious defaults.
-func (e Event) describe() (countersign.Tool, json.RawMessage) {
+func (e event) describe() (countersign.Tool, json.RawMessage) {
 	dir := e.workDir()
 	tool := countersign.Tool{Dirs: slices.Compact([]string{dir, cmp.Or(e.Project, e.Dir, dir)})}
-	args, class := fields(e.Input), e.class()
+	args, class := hook.Fields(e.Input), e.class()
 	if class == unclassed {
 		return tool, e.Input
 	}
@@ -116,18 +117,18 @@ func (e Event) describe() (countersign.Tool, json.RawMessage) {
 		files := []string{cmp.Or(args.Text("file_path"), args.Text("notebook_path"), args.Text("path"), args.Text("target_notebook"))}
 		deletes := class == deletesFiles
 		if class == patchesFiles {
-			files, deletes = patched(textOf(e.Input))
+			files, deletes = patched(hook.Text(e.Input))
 			args = args.Set("paths", stringList(files))
 		}
 		if tool.Risk = countersign.Reversible; deletes || len(files) == 0 || slices.ContainsFunc(files, e.outside) {
 			tool.Risk = countersign.Irreversible
 		}
-		if class == patchesFiles && fields(e.Input) == nil {
+		if class == patchesFiles && hook.Fields(e.Input) == nil {
 			return tool, args.Set("patch", e.Input).Append(nil)
 		}
 	default:
 	}
-	if fields(e.Input) == nil {
+	if hook.Fields(e.Input) == nil {
 		return tool, e.Input // the gate refuses arguments that are no object
 	}
 	if class == runsShell || class == fetches || class == readsFiles {
@@ -137,7 +138,7 @@ func (e Event) describe() (countersign.Tool, json.RawMessage) {
 }
 
 // outside reports whether a file lies outside the project and the places where hosts keep scratch files, plans and notes.
-func (e Event) outside(file string) bool {
+func (e event) outside(file string) bool {
 	home, _ := os.UserHomeDir()
 	paths, err := offlimits.Resolve(inDir(e.workDir(), file), cmp.Or(e.Project, e.Dir), home, os.TempDir(), "/tmp")
 	if err != nil || file == "" || strings.HasPrefix(file, "~") {
