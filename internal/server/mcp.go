@@ -20,9 +20,6 @@ func (s *Server) setUpMCP(context.Context) error {
 	g, err := gateway.New(gateway.Options{
 		Gate: s.Gate, Version: s.opts.Version, Log: s.log, RunOf: s.hooks.RunOf,
 		Caller: func(r *http.Request) countersign.Caller { return auth.From(r.Context()) },
-		RunOf: func(caller countersign.Caller, id, _ string, arguments []byte) string {
-			return s.hooks.RunOf(caller, id, arguments)
-		},
 	})
 	if err != nil {
 		return err
