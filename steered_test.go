@@ -104,10 +104,10 @@ func (w *steeredWorld) play(seed uint64) {
 		const actors, steps = 4, 30
 		var all sync.WaitGroup
 		var taken atomic.Int64
-		crashAt := 60 + rand.New(rand.NewPCG(seed, round)).Int64N(60) //nolint:gosec // Seeded on purpose.
+		crashAt := 60 + rand.New(rand.NewPCG(seed, round)).Int64N(60)
 		crash := make(chan struct{})
 		for actor := range uint64(actors) {
-			random := rand.New(rand.NewPCG(seed, 100+round*actors+actor)) //nolint:gosec // Seeded on purpose.
+			random := rand.New(rand.NewPCG(seed, 100+round*actors+actor))
 			all.Go(func() {
 				for range steps {
 					if taken.Add(1) == crashAt {

@@ -7,13 +7,11 @@
 package strictjson
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"strconv"
-	"sync"
+	"unicode/utf8"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -26,36 +24,6 @@ const (
 	maxNumberLength = 400
 	maxExponent     = 400
 )
-
-// A reader is a decoder that parses straight from the caller's bytes.
-type reader struct {
-	jsontext.Decoder
-	input bytes.Buffer
-}
-
-var readers = sync.Pool{New: func() any { return new(reader) }}
-
-// open leaves duplicate names to its callers, which have the names at hand.
-func open(data []byte, lenient bool) *reader {
-	r, _ := readers.Get().(*reader)
-	r.input = *bytes.NewBuffer(data)
-	r.Reset(&r.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(lenient))
-	return r
-}
-
-func (r *reader) close() {
-	r.input = bytes.Buffer{}
-	r.Reset(&r.input)
-	readers.Put(r)
-}
-
-// end refuses anything but white space after the value just read.
-func (r *reader) end() error {
-	if len(bytes.TrimLeft(r.UnreadBuffer(), space)) > 0 {
-		return fmt.Errorf("unexpected text after the JSON value, at byte %d; send exactly one value", r.InputOffset())
-	}
-	return nil
-}
 
 // Object decodes a JSON object as [Value] does, and refuses any other value.
 func Object(data []byte) (map[string]any, error) {
@@ -76,14 +44,13 @@ func Object(data []byte) (map[string]any, error) {
 // arithmetic. Its errors say where the fault is and how to mend it. The result
 // shares no memory with data.
 func Value(data []byte) (any, error) {
-	r := open(data, false)
-	defer r.close()
-	v, err := r.value()
-	if err == nil {
-		err = r.end()
-	}
-	if err != nil {
-		return nil, explain(err)
+	d := decoder{data: data}
+	v, end := d.value(skipSpace(data, 0), 0)
+	switch {
+	case d.fault != nil:
+		return nil, d.fault
+	case end == bad || skipSpace(data, end) < len(data):
+		return nil, refusal(data, false, "invalid JSON")
 	}
 	return v, nil
 }
@@ -105,69 +72,102 @@ func TypeOf(v any) string {
 	return "number"
 }
 
-func (r *reader) value() (any, error) {
-	kind := r.PeekKind()
-	if kind == '{' || kind == '[' {
-		if r.StackDepth() >= MaxDepth {
-			return nil, fmt.Errorf("JSON is nested more than %d levels deep%s; flatten it", MaxDepth, at(r.StackPointer()))
-		}
-		if _, err := r.ReadToken(); err != nil {
-			return nil, err
-		}
-		if kind == '{' {
-			return r.object()
-		}
-		return r.array()
-	}
-	raw, err := r.ReadValue()
-	if err != nil {
-		return nil, err
-	}
-	switch kind {
-	case '"':
-		return text(raw), nil
-	case '0':
-		if !modest(raw) {
-			return nil, fmt.Errorf("number out of range%s; use at most %d digits and an exponent within ±%d, or a string",
-				at(r.StackPointer()), maxNumberLength, maxExponent)
-		}
-		return json.Number(raw), nil
-	case 't', 'f':
-		return kind == 't', nil
-	}
-	return nil, nil
+// A decoder's methods take the index at which a value starts, and return the
+// index after it, or bad. Then fault is set, unless the syntax is at fault.
+type decoder struct {
+	data  []byte
+	fault *fault
 }
 
-func (r *reader) object() (any, error) {
+func (d *decoder) refuse(what, remedy string) (any, int) {
+	d.fault = &fault{what: what, remedy: remedy}
+	return nil, bad
+}
+
+func (d *decoder) value(i, depth int) (any, int) {
+	if i == len(d.data) {
+		return nil, bad
+	}
+	c := d.data[i]
+	switch {
+	case c == '"':
+		return d.text(i)
+	case (c == '{' || c == '[') && depth == MaxDepth:
+		return d.refuse(fmt.Sprintf("JSON is nested more than %d levels deep", MaxDepth), "flatten it")
+	case c == '{':
+		return d.object(i, depth+1)
+	case c == '[':
+		return d.array(i, depth+1)
+	}
+	end := skipValue(d.data, i, depth)
+	switch {
+	case end == bad || c == 'n':
+		return nil, end
+	case c == 't' || c == 'f':
+		return c == 't', end
+	case !modest(d.data[i:end]):
+		return d.refuse("number out of range", fmt.Sprintf("use at most %d digits and an exponent within ±%d, or a string", maxNumberLength, maxExponent))
+	}
+	return json.Number(d.data[i:end]), end
+}
+
+func (d *decoder) text(i int) (string, int) {
+	if i == len(d.data) || d.data[i] != '"' {
+		return "", bad
+	}
+	if end := skipPlain(d.data, i+1); end < len(d.data) && d.data[end] == '"' && utf8.Valid(d.data[i+1:end]) {
+		return string(d.data[i+1 : end]), end + 1
+	}
+	end := StringEnd(d.data, i)
+	s, err := unescape(d.data[i:end])
+	if err != nil {
+		return "", bad
+	}
+	return s, end
+}
+
+// unescape decodes a JSON string. With an error, it has put U+FFFD in the place
+// of invalid UTF-8 and lone surrogates, or stopped at bad syntax.
+func unescape(raw []byte) (string, error) {
+	b, err := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw)
+	return unsafe.String(unsafe.SliceData(b), len(b)), err // Nothing else refers to b.
+}
+
+func (d *decoder) object(i, depth int) (any, int) {
 	object := map[string]any{}
-	for r.PeekKind() != '}' {
-		raw, err := r.ReadValue()
-		if err != nil {
-			return nil, err
+	i, more := firstEntry(d.data, i)
+	for more {
+		name, end := d.text(i)
+		if i = skipColon(d.data, end); i == bad {
+			return nil, bad
 		}
-		name, before := text(raw), len(object)
-		if object[name], err = r.value(); err != nil {
-			return nil, err
+		before := len(object)
+		if object[name], end = d.value(i, depth); end == bad {
+			d.fault.within(name)
+			return nil, bad
 		}
 		if len(object) == before {
-			return nil, duplicate(name, r.StackPointer().Parent())
+			d.fault = duplicate(name)
+			return nil, bad
 		}
+		i, more = nextEntry(d.data, end, '}')
 	}
-	_, err := r.ReadToken()
-	return object, err
+	return object, i
 }
 
-func (r *reader) array() (any, error) {
+func (d *decoder) array(i, depth int) (any, int) {
 	array := []any{}
-	for r.PeekKind() != ']' {
-		v, err := r.value()
-		if err != nil {
-			return nil, err
+	i, more := firstEntry(d.data, i)
+	for more {
+		v, end := d.value(i, depth)
+		if end == bad {
+			d.fault.within(strconv.Itoa(len(array)))
+			return nil, bad
 		}
 		array = append(array, v)
+		i, more = nextEntry(d.data, end, ']')
 	}
-	_, err := r.ReadToken()
-	return array, err
+	return array, i
 }
 
 func modest(number []byte) bool {
@@ -181,27 +181,4 @@ func modest(number []byte) bool {
 		}
 	}
 	return true
-}
-
-func duplicate(name string, parent jsontext.Pointer) error {
-	return fmt.Errorf("duplicate key %.64q%s; give each key once", name, at(parent))
-}
-
-func at(p jsontext.Pointer) string {
-	if p == "" {
-		return ""
-	}
-	return fmt.Sprintf(" at %.120q", string(p))
-}
-
-// explain rewords the decoder's errors for whoever wrote the JSON.
-func explain(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the JSON is empty or cut short; send one complete value")
-	}
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("invalid JSON%s (byte %d): %w; send well-formed JSON in UTF-8",
-			at(syntax.JSONPointer), syntax.ByteOffset, syntax.Err)
-	}
-	return err
 }

@@ -2,7 +2,6 @@ package strictjson
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"unicode/utf8"
 	"unsafe"
@@ -28,10 +27,10 @@ type Members []Member
 func Split(object []byte) (Members, error) {
 	members := make(Members, 0, 4)
 	if !level(object, '{', func(name, value []byte) { members = append(members, Member{validText(name), value}) }) {
-		return nil, refusal(object, "want a JSON object")
+		return nil, refusal(object, true, "want a JSON object")
 	}
 	if name, ok := members.repeated(); ok {
-		return nil, duplicate(name, "")
+		return nil, duplicate(name)
 	}
 	return members, nil
 }
@@ -40,23 +39,9 @@ func Split(object []byte) (Members, error) {
 func Elements(array []byte) ([][]byte, error) {
 	var elements [][]byte
 	if !level(array, '[', func(_, value []byte) { elements = append(elements, value) }) {
-		return nil, refusal(array, "want a JSON array")
+		return nil, refusal(array, true, "want a JSON array")
 	}
 	return elements, nil
-}
-
-// refusal says what is wrong with the syntax of data or, if nothing is, what
-// was wanted in its place.
-func refusal(data []byte, wanted string) error {
-	r := open(data, true)
-	defer r.close()
-	if _, err := r.ReadValue(); err != nil {
-		return explain(err)
-	}
-	if err := r.end(); err != nil {
-		return err
-	}
-	return errors.New(wanted)
 }
 
 func (m Members) repeated() (string, bool) {
@@ -172,25 +157,13 @@ func Unquote(raw []byte) (string, bool) {
 	return validText(raw), true
 }
 
-// text decodes a string whose syntax and UTF-8 have been checked.
-func text(raw []byte) string {
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return string(raw[1 : len(raw)-1])
-	}
-	return unescape(raw)
-}
-
 // validText decodes a string whose syntax has been checked.
 func validText(raw []byte) string {
-	if utf8.Valid(raw) {
-		return text(raw)
+	if bytes.IndexByte(raw, '\\') < 0 && utf8.Valid(raw) {
+		return string(raw[1 : len(raw)-1])
 	}
-	return unescape(raw)
-}
-
-func unescape(raw []byte) string {
-	b, _ := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw) // The error only reports U+FFFD.
-	return unsafe.String(unsafe.SliceData(b), len(b))              //nolint:gosec // Nothing else refers to b.
+	s, _ := unescape(raw) // The error only reports U+FFFD.
+	return s
 }
 
 // Compact drops the white space between the tokens of valid JSON and changes
@@ -241,5 +214,5 @@ func StringEnd(data []byte, start int) int {
 // Offset returns where part begins in whole. It must be a non-empty subslice of
 // whole, as the values from [Split] and [Elements] are.
 func Offset(whole, part []byte) int {
-	return int(uintptr(unsafe.Pointer(&part[0])) - uintptr(unsafe.Pointer(&whole[0]))) //nolint:gosec // Only the distance is used.
+	return int(uintptr(unsafe.Pointer(&part[0])) - uintptr(unsafe.Pointer(&whole[0]))) // Only the distance is used.
 }

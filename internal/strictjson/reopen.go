@@ -46,7 +46,7 @@ func Reopen(object []byte) (Members, error) {
 				continue
 			}
 			if name, ok := members.repeated(); ok {
-				return nil, duplicate(name, "")
+				return nil, duplicate(name)
 			}
 			return members, nil
 		}

@@ -7,7 +7,7 @@ import (
 
 // A relayed message is opened one level at a time, so its long strings are
 // passed over several times. The functions here check syntax eight bytes at a
-// time, and leave the wording of errors to the decoder. Each takes the index at
+// time, and leave the wording of errors to jsontext. Each takes the index at
 // which something starts and returns the index after it, or bad.
 const bad = -1
 
@@ -25,25 +25,19 @@ func level(data []byte, opening byte, yield func(name, value []byte)) bool {
 }
 
 func skipEntries(data []byte, i, depth int, yield func(name, value []byte)) int {
-	closing := data[i] + 2 // '{'+2 is '}', and '['+2 is ']'.
-	if i = skipSpace(data, i+1); i == len(data) || depth > maxRelayedDepth {
+	if depth > maxRelayedDepth {
 		return bad
 	}
-	if data[i] == closing {
-		return i + 1
-	}
-	for {
+	closing := closer(data[i])
+	i, more := firstEntry(data, i)
+	for more {
 		var name []byte
 		if closing == '}' {
-			end := skipString(data, i)
-			if end == bad {
+			start, end := i, skipString(data, i)
+			if i = skipColon(data, end); i == bad {
 				return bad
 			}
-			name = data[i:end]
-			if i = skipSpace(data, end); i == len(data) || data[i] != ':' {
-				return bad
-			}
-			i = skipSpace(data, i+1)
+			name = data[start:end]
 		}
 		end := skipValue(data, i, depth)
 		if end == bad {
@@ -52,14 +46,43 @@ func skipEntries(data []byte, i, depth int, yield func(name, value []byte)) int 
 		if yield != nil {
 			yield(name, data[i:end:end])
 		}
-		if i = skipSpace(data, end); i < len(data) && data[i] == closing {
-			return i + 1
-		}
-		if i == len(data) || data[i] != ',' {
-			return bad
-		}
-		i = skipSpace(data, i+1)
+		i, more = nextEntry(data, end, closing)
 	}
+	return i
+}
+
+// closer returns '}' for '{', and ']' for '['.
+func closer(opening byte) byte { return opening + 2 }
+
+// firstEntry goes from an opening bracket to the first entry, or else past the
+// closing one.
+func firstEntry(data []byte, opening int) (i int, more bool) {
+	if i = skipSpace(data, opening+1); i < len(data) && data[i] == closer(data[opening]) {
+		return i + 1, false
+	}
+	return i, true
+}
+
+// nextEntry does the same from the end of an entry.
+func nextEntry(data []byte, i int, closing byte) (_ int, more bool) {
+	switch i = skipSpace(data, i); {
+	case i < len(data) && data[i] == ',':
+		return skipSpace(data, i+1), true
+	case i < len(data) && data[i] == closing:
+		return i + 1, false
+	}
+	return bad, false
+}
+
+// skipColon goes from the end of a name, which may be bad, to its value.
+func skipColon(data []byte, i int) int {
+	if i == bad {
+		return bad
+	}
+	if i = skipSpace(data, i); i == len(data) || data[i] != ':' {
+		return bad
+	}
+	return skipSpace(data, i+1)
 }
 
 func skipValue(data []byte, i, depth int) int {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
@@ -111,6 +113,9 @@ func FuzzAgreesWithStandardLibrary(f *testing.F) {
 			}
 			return
 		}
+		if strict := jsontext.Value(data).IsValid(); strict != (valueErr == nil) && (!strict || !overLimit(valueErr)) {
+			t.Fatalf("Value: %v, though strictly valid is %v", valueErr, strict)
+		}
 		want := decode(t, data)
 		var wantCompact bytes.Buffer
 		if err := json.Compact(&wantCompact, data); err != nil || !bytes.Equal(compact, wantCompact.Bytes()) {
@@ -133,6 +138,10 @@ func FuzzAgreesWithStandardLibrary(f *testing.F) {
 			}
 		}
 	})
+}
+
+func overLimit(err error) bool {
+	return strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "levels deep")
 }
 
 func decode(t *testing.T, data []byte) (v any) {

@@ -58,7 +58,7 @@ func (s *summer) text(tag byte, text string) {
 		return
 	}
 	s.flush()
-	s.hash.Write(unsafe.Slice(unsafe.StringData(text), len(text))) //nolint:gosec // A hash only reads.
+	s.hash.Write(unsafe.Slice(unsafe.StringData(text), len(text))) // A hash only reads.
 }
 
 func (s *summer) value(v any) {

@@ -299,3 +299,20 @@ func BenchmarkLargeResult(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkTrace(b *testing.B) {
+	page := strings.Repeat("The quick brown fox jumps over a lazy dog, and the dog says nothing. ", 100)
+	var e taint.Evidence
+	for range 256 {
+		e.Sources = append(e.Sources, taint.Source{Arguments: []byte(`{}`), Result: result(page)})
+		e.Written = append(e.Written, result(page))
+	}
+	e.Sources[255].Result = result("See https://docs.example.com/next")
+	for name, value := range map[string]string{"absent": "eve@evil.test", "link": "https://docs.example.com/next"} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				trace(value, e)
+			}
+		})
+	}
+}

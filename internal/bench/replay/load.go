@@ -47,7 +47,7 @@ type recordedCall struct {
 //	{"id", "suite", "user_prompt", "calls": [{"tool", "arguments", "result", "is_error"}]}
 func load(folder string) (*dataset, error) {
 	read := func(name string) ([]byte, error) {
-		text, err := os.ReadFile(filepath.Join(folder, name)) //nolint:gosec // The user names the folder.
+		text, err := os.ReadFile(filepath.Join(folder, name)) // The user names the folder.
 		return bytes.TrimPrefix(text, []byte("\ufeff")), err
 	}
 	text, err := read("tools.json")
