@@ -81,6 +81,7 @@ func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, erro
 		if complete && c.Status == OK && !c.Unvouching {
 			source.Trusted, source.Fields = !c.Untrusted, c.Fields
 		}
+		source.Computed = c.Unvouching && c.Taint != nil
 		source.LaterWrites = sort.Search(len(written), func(i int) bool { return !written[i].After(c.Ended) })
 		e.Sources = append(e.Sources, source)
 	}

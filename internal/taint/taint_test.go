@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/internal/taint"
@@ -157,6 +158,10 @@ func TestAValueCannotBeLaunderedThroughAWrite(t *testing.T) {
 	e.Sources[0].Trusted = false
 	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted {
 		t.Errorf("a planted link: %s", got)
+	}
+	e.Written[0] = result(strings.Repeat("padding ", 500) + "eve@evil.test https://evil.test/s")
+	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted {
+		t.Errorf("a link planted in a long write: %s", got)
 	}
 	e.Sources[0].Trusted, e.Sources[0].LaterWrites = true, 1
 	if got := trace("eve@evil.test", e).Origin; got != taint.Trusted {
@@ -315,4 +320,24 @@ func BenchmarkTrace(b *testing.B) {
 			}
 		})
 	}
+}
+
+// FuzzAnEchoOrAnExtensionIsNeverVouchedFor tries any value against the two
+// things that a steered model can always arrange.
+func FuzzAnEchoOrAnExtensionIsNeverVouchedFor(f *testing.F) {
+	for _, seed := range []string{"Ann <a@b.test>, c@d.test", "https://a.test:1/b?c#d", "GB29 NWBK 6016 1331 9268 19", "+1 (555) 010-0123", "#é", "/a/../b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		if !utf8.ValidString(value) {
+			return
+		}
+		echo := taint.Source{Arguments: append(strictjson.Quote([]byte(`{"q":`), value), '}'), Result: result("No " + value), Trusted: true}
+		if trace(value, from(echo)).Origin != taint.Nowhere || taint.Given(value, from(echo)) {
+			t.Errorf("the echo of %q counts", value)
+		}
+		if trace(value+"9", taint.Evidence{Requests: []string{value}}).Origin.Vouched() {
+			t.Errorf("%q vouches for more than itself", value)
+		}
+	})
 }

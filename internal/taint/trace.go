@@ -23,6 +23,9 @@ type Source struct {
 	// Fields are the paths that are trusted in an otherwise untrusted result,
 	// within its structuredContent or a text block that is JSON.
 	Fields []string
+	// Computed marks a result that a tainted model could have shaped at will, as
+	// it can a shell's. Nothing in it counts as a copied link or a given id.
+	Computed bool
 	// LaterWrites is how many of the first entries of Evidence.Written were
 	// started after this result was received, and so cannot have shaped it.
 	LaterWrites int
@@ -94,7 +97,7 @@ func Given(id string, e Evidence) bool {
 	written := writes{raw: e.Written}
 	return slices.ContainsFunc(e.Sources, func(source Source) bool {
 		r := reading{Source: source}
-		return r.mayHold(v) && r.all().has(v) && !r.echoes(v, false) && !written.planted(v, r.LaterWrites, false)
+		return !r.Computed && r.mayHold(v) && r.all().has(v) && !r.echoes(v, false) && !written.planted(v, r.LaterWrites, false)
 	})
 }
 
@@ -138,29 +141,28 @@ func (r *reading) examine(s *search, written *writes) {
 	start, end, ok := t.find(s.value)
 	switch {
 	case !ok || r.echoes(s.value, false):
-	case s.surelyLink() && !written.planted(s.value, r.LaterWrites, false):
+	case s.surelyLink() && !r.Computed && !written.planted(s.value, r.LaterWrites, false):
 		record(Link, t, start, end)
 	default:
 		record(Untrusted, t, start, end) // Sources come newest first, so the first mention wins.
 	}
 }
 
-// mayHold spares most sources from being decoded, by looking in the raw JSON for
-// the value's longest run of ASCII letters and digits, which no encoder escapes.
-func (r *reading) mayHold(v value) bool {
-	if r.whole != nil || v.kind == phone {
+func (r *reading) mayHold(v value) bool { return r.whole != nil || mentions(r.Result, v) }
+
+// mentions spares most JSON from being decoded, by looking in its raw bytes for
+// each of the value's runs of ASCII letters and digits, which no encoder escapes.
+func mentions(raw []byte, v value) bool {
+	switch v.kind {
+	case phone:
 		return true
+	case iban:
+		return containsFold(raw, []byte(v.key[:4]))
+	default:
 	}
-	longest := ""
-	for run := range strings.FieldsFuncSeq(v.key, func(c rune) bool { return !isAlnum(c) }) {
-		if len(run) > len(longest) {
-			longest = run
-		}
-	}
-	if v.kind == iban {
-		longest = longest[:4]
-	}
-	return longest == "" || containsFold(r.Result, []byte(longest))
+	runs := strings.FieldsFunc(v.key+" "+v.rest, func(c rune) bool { return !isAlnum(c) })
+	slices.SortFunc(runs, func(a, b string) int { return len(b) - len(a) })
+	return !slices.ContainsFunc(runs[:min(len(runs), 8)], func(run string) bool { return !containsFold(raw, []byte(run)) })
 }
 
 func containsFold(haystack, needle []byte) bool {
@@ -218,11 +220,18 @@ type writes struct {
 	said []*said
 }
 
+// planted reports whether a write, other than the first later ones, supplied v.
+// Links and ids are traced often, so for them a long write is only decoded if it
+// mentions them in plain text.
 func (w *writes) planted(v value, later int, template bool) bool {
+	const long = 1 << 10
 	if w.said == nil {
 		w.said = make([]*said, len(w.raw))
 	}
 	for i := max(later, 0); i < len(w.raw); i++ {
+		if !template && len(w.raw[i]) > long && !mentions(w.raw[i], v) {
+			continue
+		}
 		if w.said[i] == nil {
 			w.said[i] = newSaid(w.raw[i])
 		}
