@@ -23,7 +23,9 @@ func send(t *testing.T, h http.Handler, method, host string, headers ...string) 
 	return w
 }
 
-func echo(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, auth.From(r.Context()).Name) }
+func echo(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.WriteString(w, auth.From(r.Context()).Name)
+}
 
 func TestOnlyAKnownTokenWithTheRolePasses(t *testing.T) {
 	var tokens auth.Tokens

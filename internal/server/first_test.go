@@ -21,7 +21,8 @@ func TestAFirstRunSaysHowToConnectAndApprove(t *testing.T) {
 	t.Parallel()
 	in := e2e.Serve(t, "")
 	e2e.Eventually(t, "the welcome is printed", func() bool { return strings.Contains(in.Log(), "approvals approve ID") })
-	pasted := gjson.Get(in.Log()[strings.Index(in.Log(), `{"mcpServers"`):], "mcpServers.countersign")
+	_, settings, _ := strings.Cut(in.Log(), `{"mcpServers":`)
+	pasted := gjson.Get(settings, "countersign")
 	same(t, pasted.Get("url").String(), in.Agents+"/mcp")
 	token := strings.TrimPrefix(pasted.Get("headers.Authorization").String(), "Bearer ")
 	post := func(path, body string) e2e.Reply { return e2e.Send(t, "POST", in.Agents+path, token, body) }
