@@ -73,3 +73,17 @@ func TestAPlaceholderIsNeverWrittenOverItsSecret(t *testing.T) {
 	g.Want(cs.OK, "", "look", back)
 	tool.want(t, 0)
 }
+
+func TestASecretLearnedDuringACallIsScrubbedFromItsResult(t *testing.T) {
+	const token = "plainly-fake-" + "fresh-token"
+	var g *gatetest.Gate
+	g = gatetest.New(t, cs.Policy{}, cs.Tool{
+		Name: "whoami", Risk: cs.Read, InputSchema: []byte(`{"type":"object"}`),
+		Run: func(context.Context, cs.Request) (cs.Output, error) {
+			return cs.Output{Text: "you sent " + token}, g.SetPolicy(cs.Policy{Secrets: map[string]string{"token": token}})
+		},
+	})
+	if got := g.Want(cs.OK, "", "whoami", `{}`).Text(); strings.Contains(got, token) {
+		t.Errorf("the result is %q", got)
+	}
+}

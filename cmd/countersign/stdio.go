@@ -26,7 +26,7 @@ func (a *app) stdioCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, known := cfg.Servers[opts.Server]; opts.Server != "" && !known {
+			if _, known := cfg.Servers[opts.Server]; opts.Server != "" && !known && os.Getenv(client.AgentsVariable) == "" {
 				return usagef("the config has no server %q", opts.Server)
 			}
 			opts.Find = func(ctx context.Context, start bool) (bridge.Target, error) {

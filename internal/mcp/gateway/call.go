@@ -18,7 +18,8 @@ const (
 	metaStatus = metaOwn + "status"
 	metaCall   = metaOwn + "call"
 	metaKey    = metaOwn + "idempotency_key"
-	metaError  = metaOwn + "error" // the JSON-RPC error that a server answered with
+	metaError  = metaOwn + "error"  // the JSON-RPC error that a server answered with
+	metaParams = metaOwn + "params" // carries a call's unknown parameters through the gate
 )
 
 // A presenter turns the gate's result into a response.
@@ -43,8 +44,24 @@ func (g *Gateway) callTool(ctx context.Context, q *request) (strictjson.Members,
 	if call.Run == "" && g.runOf != nil && !wire.Present(q.Params.Get("requestState")) {
 		call.Run = g.runOf(q.caller, q.meta.Text("claudecode/toolUseId"), call.Arguments)
 	}
+	if unknown := unknownParams(q.Params); len(unknown) > 0 {
+		call.Meta = wire.Fields(call.Meta).Set(metaParams, unknown.Append(nil)).Append(nil)
+	}
 	call.IdempotencyKey = cmp.Or(q.meta.Text(metaKey), q.meta.Text("idempotency_key"), q.meta.Text("idempotencyKey"))
 	return g.call(ctx, q, call, q.presentTool)
+}
+
+// unknownParams returns the parameters of a tool call that no revision defines.
+// A server that ignores case must find none of the defined ones among them.
+func unknownParams(params strictjson.Members) (unknown strictjson.Members) {
+	for _, m := range params {
+		if !slices.ContainsFunc([]string{"name", "arguments", "_meta", "task", "inputResponses", "requestState"}, func(known string) bool {
+			return strings.EqualFold(known, m.Name)
+		}) {
+			unknown = append(unknown, m)
+		}
+	}
+	return unknown
 }
 
 // call returns a call with the request's run, and the _meta that is for the server.

@@ -176,6 +176,24 @@ func TestAServerThatComesBackIsServedAgain(t *testing.T) {
 	e2e.Eventually(t, "its tool works", func() bool { return p.call("read", `{}`).Get(status).Str == "ok" })
 }
 
+func TestAPassingFaultDoesNotCostTheSession(t *testing.T) {
+	s, faults := newScript(t, toolList("read"), nil), make(chan bool, 1)
+	r := newRig(t, newFront(t, func(x exchange) bool {
+		if x.Get("method").Str != "tools/list" || len(faults) == 0 {
+			return false
+		}
+		x.WriteHeader(http.StatusTooManyRequests)
+		return <-faults
+	}, s.Config.Handler))
+	p := r.old("", `{}`)
+	faults <- true
+	e2e.Eventually(t, "a list has failed", func() bool { return p.ask("tools/list", `{}`).Get("result.tools.#").Int() == 1 && len(faults) == 0 })
+	s.await(t, "tools/list", 2)
+	if n := len(s.got(wire.Initialize)); n != 1 {
+		t.Errorf("the gateway opened %d sessions", n)
+	}
+}
+
 func TestAnnotationsCountOnlyWhenTrusted(t *testing.T) {
 	s := newScript(t, `{"tools":[{"name":"a","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}},`+
 		`{"name":"b","inputSchema":{"type":"object"},"annotations":{"destructiveHint":false,"openWorldHint":false}},`+

@@ -28,6 +28,16 @@ func TestUnknownFieldsAndLargeIntegersSurvive(t *testing.T) {
 	}
 }
 
+func TestUnknownParametersGoOnlyWithReadsAndShadowNothing(t *testing.T) {
+	s := newScript(t, toolList("read", "write"), nil)
+	p := newRig(t, s.as("s")).old("", `{}`)
+	for _, tool := range []string{"read", "write"} {
+		p.ask(wire.CallTool, `{"name":"`+tool+`","arguments":{},"NAME":"delete","argumentſ":{"all":true},"novel":1}`)
+	}
+	want(t, s.await(t, wire.CallTool, 1), "params", `{"name":"read","arguments":{},"novel":1}`)
+	want(t, s.await(t, wire.CallTool, 2), "params", `{"name":"write","arguments":{},"_meta":{"countersign/idempotency_key"`)
+}
+
 func TestAPlainCallIsAnsweredWithJSONOfAnySize(t *testing.T) {
 	big := strings.Repeat("lorem ipsum ", 1<<20)
 	s := newScript(t, toolList("read"), func(x exchange) { x.result(`{"content":[{"type":"text","text":"` + big + `"}],"after":1}`) })

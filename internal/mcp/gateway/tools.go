@@ -98,8 +98,9 @@ type runner struct {
 func (r runner) run(ctx context.Context, call countersign.Request) (countersign.Output, error) {
 	r.backend.running.Add(1)
 	defer r.backend.running.Add(-1)
+	meta := wire.Fields(call.Meta)
 	request := &upstream.Request{
-		Method: r.method, Meta: wire.Fields(call.Meta), Mirrors: r.mirrors,
+		Method: r.method, Meta: meta.Delete(metaParams), Mirrors: r.mirrors,
 		Repeatable: r.tool.Risk == countersign.Read && r.tool.Shell == "",
 		Owner:      upstream.Owner{Tenant: call.Caller.Tenant, Caller: call.Caller.Name, Run: call.Run},
 	}
@@ -117,6 +118,10 @@ func (r runner) run(ctx context.Context, call countersign.Request) (countersign.
 	switch {
 	case r.name != nil:
 		request.Params = strictjson.Members{{Name: "name", Value: r.name}, {Name: "arguments", Value: call.Arguments}}
+		// No rule or person has seen these, so they go only with a read that has no destination.
+		if request.Repeatable && r.tool.Destinations == nil {
+			request.Params = append(request.Params, unknownParams(wire.Fields(meta.Get(metaParams)))...)
+		}
 	case r.method == wire.Subscribe:
 		if _, listening := call.Relay.(*listener); !listening {
 			return countersign.Output{Text: "No client is listening for this subscription.", Failed: true}, nil

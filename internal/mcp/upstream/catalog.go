@@ -20,6 +20,9 @@ const (
 	// refreshPatience is how long a client waits for a fresh list before it
 	// gets the last one.
 	refreshPatience = 2 * time.Second
+	// listPatience bounds each list other than the tools, which must not wait
+	// for a server to page through a whole bucket.
+	listPatience = 5 * time.Second
 )
 
 // Lists is a set of a server's lists.
@@ -68,7 +71,8 @@ type Catalog struct {
 }
 
 // load reads lists into the catalog and returns those that differ from before.
-// Only a failure to list tools is an error; another list stays as it was.
+// Only a failure to list tools is an error; another list stays as it was, or
+// keeps the pages that came in time.
 func (c *conn) load(ctx context.Context, catalog *Catalog, lists Lists) (changed Lists, err error) {
 	for _, l := range []struct {
 		list        Lists
@@ -86,12 +90,16 @@ func (c *conn) load(ctx context.Context, catalog *Catalog, lists Lists) (changed
 		var entries [][]byte
 		// Some servers have tools and do not say so.
 		if declared := c.capabilities.Get(l.list.Capability()) != nil; declared || l.list == Tools {
-			entries, err = c.list(ctx, l.method, l.key)
+			patience := listPatience
+			if l.list == Tools {
+				patience = startTimeout
+			}
+			entries, err = c.list(ctx, patience, l.method, l.key)
 			_, refused := errors.AsType[*wire.Error](err)
-			if err != nil && l.list != Tools {
+			if err != nil && l.list != Tools && entries == nil {
 				continue
 			}
-			if err != nil && (declared || !refused) {
+			if err != nil && l.list == Tools && (declared || !refused) {
 				return 0, fmt.Errorf("%s: %w", l.method, err)
 			}
 		}
@@ -103,22 +111,25 @@ func (c *conn) load(ctx context.Context, catalog *Catalog, lists Lists) (changed
 	return changed, nil
 }
 
-func (c *conn) list(ctx context.Context, method, key string) ([][]byte, error) {
+// list reads every page. With an error it returns those before it.
+func (c *conn) list(ctx context.Context, patience time.Duration, method, key string) ([][]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	var all [][]byte
 	var params strictjson.Members
 	seen, size := map[string]bool{}, 0
 	for range maxPages {
 		page, err := c.own(ctx, method, params)
 		if err != nil {
-			return nil, err
+			return all, err
 		}
 		if raw := page.Get(key); wire.Present(raw) {
 			entries, err := strictjson.Elements(raw)
 			if err != nil {
-				return nil, err
+				return all, err
 			}
 			if size += len(raw); size > wire.MaxResult {
-				return nil, wire.ErrTooLarge
+				return all, wire.ErrTooLarge
 			}
 			all = append(all, entries...)
 		}
@@ -129,7 +140,7 @@ func (c *conn) list(ctx context.Context, method, key string) ([][]byte, error) {
 		seen[string(cursor)] = true
 		params = wire.With("cursor", cursor)
 	}
-	return nil, fmt.Errorf("the list has more than %d pages", maxPages)
+	return all, fmt.Errorf("the list has more than %d pages", maxPages)
 }
 
 // distinct drops repeats. An empty cursor is a valid one, but some servers mean
@@ -154,6 +165,12 @@ func (s *Server) invalidate(lists Lists, announced bool) {
 	s.nudge()
 }
 
+func (s *Server) isStale() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stale != 0
+}
+
 // Refresh brings one list up to date, and waits briefly for that. It costs
 // nothing if the server announces its changes and has announced none.
 func (s *Server) Refresh(ctx context.Context, list Lists) {
@@ -175,6 +192,10 @@ func (s *Server) Refresh(ctx context.Context, list Lists) {
 
 // reload reads the stale lists and reports what has changed.
 func (s *Server) reload(c *conn, first bool) error {
+	// A server that announces changes without end must not keep the gate busy.
+	if err := sleep(c.ctx, time.Until(s.rested)); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	lists, announced := s.stale, s.announced
 	s.stale, s.announced, s.loading = 0, 0, lists
@@ -185,20 +206,20 @@ func (s *Server) reload(c *conn, first bool) error {
 			s.loaded[list] = time.Now()
 		}
 	})
-	ctx, cancel := context.WithTimeout(c.ctx, startTimeout)
-	defer cancel()
 	catalog := s.catalog
 	catalog.Capabilities, catalog.Instructions = c.capabilities, c.instructions
-	changed, err := c.load(ctx, &catalog, lists)
+	changed, err := c.load(c.ctx, &catalog, lists)
 	if err != nil {
 		return err
 	}
 	if changed |= announced; changed == 0 && !first {
 		return nil
 	}
-	if err := s.events.Catalog(ctx, catalog, changed); err != nil {
+	if err := s.events.Catalog(c.ctx, catalog, changed); err != nil {
 		return err
 	}
-	s.catalog = catalog
+	if s.catalog = catalog; announced != 0 {
+		s.rested = time.Now().Add(minBackoff)
+	}
 	return nil
 }

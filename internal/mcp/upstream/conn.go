@@ -118,12 +118,12 @@ func (c *conn) roundTrip(ctx context.Context, r *Request, extra strictjson.Membe
 }
 
 func (c *conn) params(r *Request, id []byte, extra strictjson.Members) strictjson.Members {
-	params, meta := r.Params, r.Meta
+	// A client's own progress token could name another client's call.
+	params, meta := r.Params, r.Meta.Delete(wire.MetaProgress)
 	for _, member := range extra {
 		params = params.Set(member.Name, member.Value)
 	}
 	if r.Progress {
-		// The client's own token could equal another client's.
 		meta = meta.Set(wire.MetaProgress, id)
 	}
 	if c.modern.Load() {

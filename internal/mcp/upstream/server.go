@@ -26,8 +26,10 @@ const (
 	waitPatience = 8 * time.Second
 	// callPatience is how long a call waits for a server that is starting.
 	callPatience = 15 * time.Second
-	// pollEvery is how often lists are read again, which also tests the server.
-	pollEvery = time.Minute
+	// pollEvery is how often the tools are listed again, which also tests the
+	// server. After maxFailures in a row, an HTTP server is connected afresh.
+	pollEvery   = time.Minute
+	maxFailures = 3
 
 	minBackoff, maxBackoff = 100 * time.Millisecond, 30 * time.Second
 )
@@ -74,7 +76,7 @@ func (s Spec) Check() error {
 // Same reports whether both specs reach the same server in the same way.
 // Tokens are not compared.
 func (s Spec) Same(o Spec) bool {
-	return s.Name == o.Name && s.Protocol == o.Protocol && s.URL == o.URL && s.Dir == o.Dir &&
+	return s.Name == o.Name && s.Protocol == o.Protocol && s.URL == o.URL && s.Dir == o.Dir && s.Confinement == o.Confinement &&
 		maps.Equal(s.Headers, o.Headers) && slices.Equal(s.Command, o.Command) && maps.Equal(s.Env, o.Env)
 }
 
@@ -126,6 +128,7 @@ type Server struct {
 	// Only the supervisor uses these.
 	catalog Catalog
 	pinned  string
+	rested  time.Time // when lists may next be read
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced by each update
@@ -372,17 +375,30 @@ func (s *Server) serve(c *conn) error {
 	}()
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
-	for {
+	for failures := 0; ; {
 		select {
 		case <-c.ctx.Done():
 			return context.Cause(c.ctx)
 		case <-poll.C:
-			s.invalidate(allLists, false)
+			s.invalidate(Tools, false)
 		case <-s.wake:
-			// A process that is too busy to list its tools may be in the middle of a write.
-			if err := s.reload(c, false); err != nil && s.spec.URL != "" {
+			if !s.isStale() {
+				continue
+			}
+			err := s.reload(c, false)
+			if err == nil {
+				if failures > 0 {
+					poll.Reset(pollEvery)
+				}
+				failures = 0
+				continue
+			}
+			// A passing fault must not cost a session. A process is never ended for
+			// it, since one that is too busy to list its tools may be doing a write.
+			if failures++; failures >= maxFailures && s.spec.URL != "" {
 				return err
 			}
+			poll.Reset(min(minBackoff<<min(failures, 10), pollEvery))
 		}
 	}
 }
