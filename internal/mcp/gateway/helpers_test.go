@@ -212,7 +212,8 @@ func (p peer) open(ctx context.Context, method, params string) answer {
 }
 
 func (a answer) next() gjson.Result {
-	data, err := []byte(nil), error(nil)
+	var data []byte
+	var err error
 	if wire.IsStream(a.Header) {
 		data, err = a.events.Next()
 	} else {

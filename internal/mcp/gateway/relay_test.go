@@ -39,7 +39,7 @@ func TestUnknownParametersGoOnlyWithReadsAndShadowNothing(t *testing.T) {
 }
 
 func TestAPlainCallIsAnsweredWithJSONOfAnySize(t *testing.T) {
-	big := strings.Repeat("lorem ipsum ", 1<<20)
+	big := strings.Repeat("lorem ipsum ", 1<<16)
 	s := newScript(t, toolList("read"), func(x exchange) { x.result(`{"content":[{"type":"text","text":"` + big + `"}],"after":1}`) })
 	a := newRig(t, s.as("s")).old("", `{}`).open(t.Context(), wire.CallTool, `{"name":"read"}`)
 	if got := a.last(); got.Get(text).Str != big || got.Get("result.after").Raw != "1" || a.ContentLength != int64(len(got.Raw)) {

@@ -109,7 +109,7 @@ const sessionBody, sessionCheck = 17, 8
 
 func newSessionID(caller who, a abilities) string {
 	body := make([]byte, sessionBody)
-	rand.Read(body) //nolint:errcheck,gosec // It never fails.
+	rand.Read(body) //nolint:gosec // It never fails.
 	body[sessionBody-1] = byte(a)
 	sum := sessionSum(caller, body)
 	return hex.EncodeToString(append(body, sum[:]...))

@@ -76,7 +76,7 @@ func (s Spec) Check() error {
 // Same reports whether both specs reach the same server in the same way.
 // Tokens are not compared.
 func (s Spec) Same(o Spec) bool {
-	return s.Name == o.Name && s.Protocol == o.Protocol && s.URL == o.URL && s.Dir == o.Dir && s.Confinement == o.Confinement &&
+	return s.Name == o.Name && s.Protocol == o.Protocol && s.URL == o.URL && s.Dir == o.Dir &&
 		maps.Equal(s.Headers, o.Headers) && slices.Equal(s.Command, o.Command) && maps.Equal(s.Env, o.Env)
 }
 

@@ -60,7 +60,7 @@ const (
 	SetLevel        = "logging/setLevel"
 	Ping            = "ping"
 	Initialized     = "notifications/initialized"
-	Canceled        = "notifications/cancelled" //nolint:misspell // The protocol's spelling.
+	Canceled        = "notifications/cancelled"
 	Progress        = "notifications/progress"
 	Log             = "notifications/message"
 	Acknowledged    = "notifications/subscriptions/acknowledged"
