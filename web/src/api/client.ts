@@ -11,8 +11,7 @@ type Path<M extends Method> = { [P in keyof paths]: paths[P] extends Record<M, o
 type Json<T> = T extends { content: { 'application/json': infer Body } } ? Body : undefined;
 type Answer<Op> = Op extends { responses: infer R } ? Json<R[keyof R & (200 | 201)]> : never;
 type Request<Op> = (Op extends { parameters: { path?: infer P; query?: infer Q } } ? { path?: P; query?: Q } : never) & {
-  /** A string is sent as it is, and must be JSON. */
-  body?: Op extends { requestBody?: infer B } ? Json<NonNullable<B>> | string : never;
+  body?: Op extends { requestBody?: infer B } ? Json<NonNullable<B>> : never;
   signal?: AbortSignal;
 };
 
@@ -83,7 +82,7 @@ export class Api {
     const response = await fetch(query.size ? `${url}?${query}` : url, {
       method: method.toUpperCase(),
       headers: { 'Content-Type': 'application/json', 'Countersign-Key': key ?? '' },
-      body: typeof body === 'string' ? body : JSON.stringify(body),
+      body: JSON.stringify(body),
       signal,
     }).catch(() => {
       const advice = method === 'get' ? 'Check that it is running.' : 'Reload to see whether this took effect.';
@@ -98,10 +97,9 @@ export class Api {
 
 async function explain(response: Response): Promise<string> {
   const problem = response.headers.get('Content-Type')?.includes('json') ? parseExact(await response.text()) : null;
-  if (!isObject(problem)) return `The server answered with status ${response.status}.`;
-  const { detail, errors } = problem as Schema['ErrorModel'];
-  const causes = (errors ?? []).map((cause) => [cause.location, cause.message].filter(Boolean).join(': '));
-  return [detail, ...causes].join('\n');
+  if (!isObject(problem) || typeof problem.detail !== 'string') return `The server answered with status ${response.status}.`;
+  // The gate starts a message with its kind, which the status says already.
+  return problem.detail.replace(/^(?:conflict|invalid|invalid request|not found|forbidden): /, '');
 }
 
 /** Reads a stream of server-sent events, whose data is JSON on one line. */

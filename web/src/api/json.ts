@@ -15,16 +15,3 @@ export function pretty(value: unknown): string {
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !JSON.isRawJSON(value);
 }
-
-/**
- * Checks that what a person typed is one JSON value, and returns it as typed, so that the server
- * judges their text, repeated keys included.
- */
-export function typedJSON(text: string): string {
-  try {
-    parseExact(text);
-  } catch (error) {
-    throw new Error(`This is not valid JSON. ${(error as Error).message}`, { cause: error });
-  }
-  return text;
-}

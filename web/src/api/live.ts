@@ -3,8 +3,8 @@ import { Api, events, type Schema } from './client';
 import { Session } from './session';
 
 const beatMs = 3000;
-/** The server speaks more often than this, so a longer silence is a dead connection. */
-const silenceMs = 40_000;
+/** The server ends a stream sooner than this, so one that lasts is a dead connection. */
+const longestMs = 40_000;
 
 /** Follows the inbox as the server reports it, and tells pages when to look again. */
 @Injectable({ providedIn: 'root' })
@@ -48,12 +48,10 @@ export class Live {
       const end = () => {
         hangUp.abort();
       };
-      let watchdog = setTimeout(end, silenceMs);
+      const [opened, watchdog] = [Date.now(), setTimeout(end, longestMs)];
       stop.addEventListener('abort', end, { signal: hangUp.signal });
       try {
         for await (const event of events(await this.api.open('get', '/v1/events', { signal: hangUp.signal }))) {
-          clearTimeout(watchdog);
-          watchdog = setTimeout(end, silenceMs);
           failures = 0;
           this.lost.set(false);
           this.waiting.set(event as Schema['InboxEvent']);
@@ -65,7 +63,8 @@ export class Live {
       }
       clearTimeout(watchdog);
       end();
-      await new Promise((resolve) => setTimeout(resolve, stay ? Math.min(500 * 2 ** failures, 5000) : 20_000));
+      const pause = stay ? Math.min(500 * 2 ** failures, 5000) : 20_000;
+      await new Promise((resolve) => setTimeout(resolve, opened + pause - Date.now()));
     }
   }
 }

@@ -30,13 +30,13 @@ export class Session {
     };
     if (code) await this.signIn({ code }).catch(note);
     if (this.caller()) return;
-    const session = this.api.key ? await this.api.get('/v1/session').catch(code ? () => null : note) : null;
+    const session = this.api.key ? await this.api.get('/v1/me').catch(code ? () => null : note) : null;
     this.caller.set(session?.caller ?? null);
   }
 
-  async signIn(body: { code?: string; token?: string }): Promise<void> {
+  async signIn(body: Schema['Credentials']): Promise<void> {
     const { caller, key } = await this.api.post('/v1/session', { body });
-    this.api.key = key ?? null;
+    this.api.key = key;
     this.error.set(undefined);
     this.caller.set(caller);
   }

@@ -4,16 +4,16 @@ import { Live } from '../api/live';
 import { Session } from '../api/session';
 import { compact } from '../ui/format';
 import { Icon, type IconName } from '../ui/icon';
-import { Note, Problem } from '../ui/note';
+import { Problem } from '../ui/note';
 import { Task } from '../ui/task';
 import { Toast } from '../ui/toast';
+import { Banners } from './banners';
 import { SignIn } from './sign-in';
-import { Stops } from './stops';
 
 /** The frame around every page. */
 @Component({
   selector: 'cs-app',
-  imports: [Icon, Note, Problem, RouterLink, RouterLinkActive, RouterOutlet, SignIn, Stops],
+  imports: [Banners, Icon, Problem, RouterLink, RouterLinkActive, RouterOutlet, SignIn],
   template: `
     @if (session.caller(); as caller) {
       <div class="shell">
@@ -42,13 +42,8 @@ import { Stops } from './stops';
           </div>
         </header>
         <main #main tabindex="-1">
-          @if (live.lost()) {
-            <cs-note tone="warn" role="alert">
-              <strong>Not connected.</strong> What you see may be out of date. Trying again.
-            </cs-note>
-          }
           <cs-problem [error]="leaving.error()" />
-          <cs-stops />
+          <cs-banners />
           <router-outlet />
         </main>
       </div>
@@ -64,7 +59,7 @@ import { Stops } from './stops';
 })
 export class App {
   protected readonly session = inject(Session);
-  protected readonly live = inject(Live);
+  private readonly live = inject(Live);
   protected readonly toast = inject(Toast);
   protected readonly leaving = new Task();
   protected readonly compact = compact;

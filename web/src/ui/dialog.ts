@@ -42,6 +42,8 @@ export class Dialog {
   readonly confirm = input('');
   readonly cancel = input('Cancel');
   readonly danger = input(false, { transform: booleanAttribute });
+  /** Keeps it open after its action, which then shows an answer in it. */
+  readonly stays = input(false, { transform: booleanAttribute });
   readonly action = input<(fields: Fields) => Promise<unknown>>();
   readonly isOpen = signal(false);
 
@@ -61,7 +63,7 @@ export class Dialog {
   }
 
   protected async submit(event: Event): Promise<void> {
-    const [fields, action, dialog] = [fieldsOf(event), this.action(), this.dialog().nativeElement];
-    if (action && (await this.task.run(() => action(fields)))) dialog.close();
+    const [fields, action, dialog, stays] = [fieldsOf(event), this.action(), this.dialog().nativeElement, this.stays()];
+    if (action && (await this.task.run(() => action(fields))) && !stays) dialog.close();
   }
 }

@@ -57,3 +57,10 @@ export function revealName(text: string): Piece[] {
 export function flatten(pieces: Piece[]): string {
   return pieces.map((piece) => (piece.marked ? `⟦${piece.text}⟧` : piece.text)).join('');
 }
+
+/** Rewrites the invisible characters in JSON text as escapes, which mean the same and can be seen in a text field. */
+export function escapeUnseen(json: string): string {
+  return json.replace(new RegExp(unseen, 'gv'), (char) =>
+    char.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+  );
+}
