@@ -1,6 +1,58 @@
 // Code generated from docs/openapi/console.json by npm run generate. DO NOT EDIT.
 
 export interface paths {
+    "/api/safe-agent": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get a chat, or wait for it to change */
+        get: operations["getChat"];
+        put?: never;
+        /** Send a message to the model */
+        post: operations["sendMessage"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/safe-agent/chats": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List my chats */
+        get: operations["listChats"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/safe-agent/decision": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Approve or deny one of a chat's actions */
+        post: operations["decideChat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/approvals": {
         parameters: {
             query?: never;
@@ -138,6 +190,26 @@ export interface paths {
         get: operations["getCall"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/calls/{id}/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Undo a call
+         * @description Answers with the undo's own record. 409, with the reason, if nothing was undone: the call has no undo, was undone already, or its target has changed.
+         */
+        post: operations["undoCall"];
         delete?: never;
         options?: never;
         head?: never;
@@ -341,6 +413,63 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/runs/{id}/workspace": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get what a run has changed in its workspace
+         * @description 404 if the run has none.
+         */
+        get: operations["getWorkspace"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/workspace/apply": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Apply a run's changes, and remove its workspace
+         * @description 409 if the workspace no longer matches the digest, or a changed file has changed outside it too.
+         */
+        post: operations["applyWorkspace"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/workspace/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Remove a run's workspace, with its changes */
+        post: operations["discardWorkspace"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/session": {
         parameters: {
             query?: never;
@@ -428,6 +557,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/workspaces": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the runs that have a workspace */
+        get: operations["listWorkspaces"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/workspaces/trust": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Vouch for files that a tainted run wrote */
+        post: operations["trustFiles"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -435,6 +598,24 @@ export interface components {
         Acceptance: {
             /** @description The digest of the new definition, as it was shown. */
             digest: string;
+        };
+        Action: {
+            changed?: string;
+            digest: string;
+            /** Format: date-time */
+            expires: string;
+            id: string;
+            input: unknown;
+            name: string;
+            preview?: string;
+            reason: string;
+            rule: string;
+        };
+        Application: {
+            /** @description The digest of the diff as it was shown. */
+            digest: string;
+            /** @description Vouch for the changed files, so that they do not taint their readers. */
+            trust?: boolean;
         };
         Approval: {
             approve: boolean;
@@ -573,6 +754,58 @@ export interface components {
             servers: components["schemas"]["ServerHealth"][];
             tools: components["schemas"]["ToolInfo"][];
         };
+        Change: {
+            /** @enum {string} */
+            action: "add" | "edit" | "delete";
+            conflict?: boolean;
+            /** @enum {string} */
+            mode?: "file" | "executable" | "link";
+            patch: string;
+            path: string;
+        };
+        Chat: {
+            /** @description The calls that wait for a decision. */
+            actions: components["schemas"]["Action"][];
+            /** @description The text that the model is writing. */
+            draft: string;
+            /** @description Why the model gave no reply, if it failed. */
+            error?: string;
+            /** @description The model's name, or empty if none is configured. */
+            model: string;
+            notes: components["schemas"]["Note"][];
+            /** @description New messages are refused until the actions are decided. */
+            paused: boolean;
+            run: string;
+            sessionId: string;
+            /**
+             * @description A POST answers working only if it was async.
+             * @enum {string}
+             */
+            status: "done" | "needs_approval" | "working";
+            /** @description The answer to the last message so far. */
+            text: string;
+            transcript: components["schemas"]["Line"][];
+            /**
+             * Format: int64
+             * @description Grows with each change.
+             */
+            version: number;
+        };
+        ChatDecision: {
+            approve: boolean;
+            /** @description Answer at once, with the status working. */
+            async?: boolean;
+            /** @description The action's digest, as it was shown. */
+            digest?: string;
+            /** @description The action's id. */
+            id?: string;
+            /** @description Passed to the model with a denial. */
+            reason?: string;
+            sessionId: string;
+        };
+        Chats: {
+            chats: components["schemas"]["Summary"][];
+        };
         CountersignStop: {
             /** Format: date-time */
             at?: string;
@@ -628,6 +861,15 @@ export interface components {
             origin: string;
             tool?: string;
             value: string;
+        };
+        Diff: {
+            changes: components["schemas"]["Change"][];
+            digest: string;
+            /** Format: int64 */
+            ignored: number;
+            run: string;
+            skipped: components["schemas"]["Skip"][];
+            tainted: boolean;
         };
         Done: {
             ok: boolean;
@@ -825,6 +1067,23 @@ export interface components {
             /** Format: int64 */
             unknown: number;
         };
+        LedgerRun: {
+            /** Format: date-time */
+            active: string;
+            agent?: string;
+            caller: components["schemas"]["Caller"];
+            /** Format: date-time */
+            created: string;
+            id: string;
+            private?: boolean;
+            /** Format: date-time */
+            since: string;
+            standing?: boolean;
+            stop?: components["schemas"]["Stop"];
+            taint?: components["schemas"]["Source"];
+            title?: string;
+            used: components["schemas"]["Usage"];
+        };
         Limits: {
             /** Format: int64 */
             calls?: number;
@@ -834,6 +1093,15 @@ export interface components {
             seconds?: number;
             /** Format: int64 */
             tokens?: number;
+        };
+        Line: {
+            call?: string;
+            /** @enum {string} */
+            role: "user" | "assistant" | "tool" | "notice";
+            /** @enum {string} */
+            status?: "ok" | "error" | "invalid" | "denied" | "blocked" | "pending" | "running" | "declined" | "expired" | "unknown";
+            text: string;
+            tool?: string;
         };
         Me: {
             caller: components["schemas"]["Caller"];
@@ -847,6 +1115,20 @@ export interface components {
             /** @enum {string} */
             taint: "guarded" | "strict";
             version: string;
+        };
+        Message: {
+            /** @description Answer at once, with the status working. */
+            async?: boolean;
+            /** @description At most 32 KiB. */
+            message: string;
+            /** @description The chat to go on with. Leave it out to start one. */
+            sessionId?: string | null;
+        };
+        Note: {
+            id: string;
+            text: string;
+            title: string;
+            untrusted?: boolean;
         };
         Retro: {
             /** @description Only the latest part of the period was read. */
@@ -940,6 +1222,10 @@ export interface components {
             /** Format: int64 */
             quorum?: number;
         };
+        Skip: {
+            path: string;
+            reason: string;
+        };
         Source: {
             /** Format: date-time */
             at: string;
@@ -970,6 +1256,14 @@ export interface components {
             /** Format: int64 */
             stopped: number;
             tool: string;
+        };
+        Summary: {
+            sessionId: string;
+            title: string;
+            /** Format: date-time */
+            updated: string;
+            /** @description A call of the chat has not ended. */
+            waiting: boolean;
         };
         Switch: {
             all?: boolean;
@@ -1046,6 +1340,10 @@ export interface components {
             /** @description Suppose that the user asked this. */
             user_request?: string;
         };
+        TrustedFiles: {
+            /** @description As the list of untrusted files gives them. */
+            paths: string[];
+        };
         Usage: {
             /** Format: int64 */
             calls: number;
@@ -1063,6 +1361,13 @@ export interface components {
             /** Format: int64 */
             records: number;
         };
+        WorkspaceList: {
+            runs: components["schemas"]["LedgerRun"][];
+            /** @description The folder that runs work on. Empty if the config names none. */
+            source: string;
+            /** @description Files in that folder that came from a tainted run, and taint their readers. */
+            untrusted: string[];
+        };
     };
     responses: never;
     parameters: never;
@@ -1072,6 +1377,137 @@ export interface components {
 }
 export type $defs = Record<string, never>;
 export interface operations {
+    getChat: {
+        parameters: {
+            query?: {
+                /** @description Without it, the most recently active chat, or an empty one. */
+                sessionId?: string;
+                /** @description The version that the client has. */
+                after?: number;
+                /** @description How long to wait for another version, such as 25s. At most 1m. */
+                wait?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Chat"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    sendMessage: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Message"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Chat"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    listChats: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Chats"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    decideChat: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ChatDecision"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Chat"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     listApprovals: {
         parameters: {
             query?: {
@@ -1374,6 +1810,37 @@ export interface operations {
                 /** @description How long to wait for the call to end, such as 5s. At most 5m. */
                 wait?: string;
             };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    undoCall: {
+        parameters: {
+            query?: never;
             header?: never;
             path: {
                 id: string;
@@ -1783,6 +2250,103 @@ export interface operations {
             };
         };
     };
+    getWorkspace: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diff"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    applyWorkspace: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Application"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diff"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    discardWorkspace: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     signIn: {
         parameters: {
             query?: never;
@@ -1979,6 +2543,68 @@ export interface operations {
         requestBody: {
             content: {
                 "application/json": components["schemas"]["Acceptance"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Done"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    listWorkspaces: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WorkspaceList"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    trustFiles: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TrustedFiles"];
             };
         };
         responses: {

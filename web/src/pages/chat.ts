@@ -105,7 +105,7 @@ export default class ChatPage {
         if (id === fresh) {
           // Of the latest chat, only the person's notes and the model apply.
           const blank = { sessionId: '', transcript: [], actions: [], status: 'done', paused: false, version: 0 } satisfies Partial<Chat>;
-          this.chat.set({ ...blank, text: '', notes: chat.notes, model: chat.model });
+          this.chat.set({ ...blank, text: '', draft: '', run: '', notes: chat.notes, model: chat.model });
           return;
         }
         this.take(chat);

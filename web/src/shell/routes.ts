@@ -4,7 +4,7 @@ import type { Routes, UrlMatcher } from '@angular/router';
 function withOptionalId(page: string): UrlMatcher {
   return (segments) => {
     const [first, id] = segments;
-    return first?.path === page && segments.length <= 2 ? { consumed: segments, posParams: id ? { id } : {} } : null;
+    return first?.path === page && segments.length <= 2 ? { consumed: segments, posParams: id && { id } } : null;
   };
 }
 
