@@ -66,7 +66,7 @@ test('every page is accessible when full', async ({ page }) => {
     runs: ['/runs', 'tbody tr'],
     run: [`/runs/${run}`, 'cs-workspace cs-diff'],
     dashboard: ['/dashboard', '.retro summary'],
-    audit: ['/audit?status=pending', 'tbody tr'],
+    audit: ['/audit', 'tbody tr'],
     tools: ['/tools', 'cs-time-left'],
     blocked: [`/inbox/${call}`, '.decide .main:enabled'],
   } as const;

@@ -3,6 +3,7 @@ import { defineConfig } from '@playwright/test';
 // `go test ./internal/console -run Browser` starts the servers, and then these tests.
 export default defineConfig({
   outputDir: '../test-results',
+  testMatch: process.env.MEASURE ? '*.measure.ts' : '*.spec.ts',
   reporter: 'list',
   workers: 1,
   timeout: 180_000,

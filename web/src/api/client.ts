@@ -99,7 +99,7 @@ async function explain(response: Response): Promise<string> {
   const problem = response.headers.get('Content-Type')?.includes('json') ? parseExact(await response.text()) : null;
   if (!isObject(problem) || typeof problem.detail !== 'string') return `The server answered with status ${response.status}.`;
   // The gate starts a message with its kind, which the status says already.
-  return problem.detail.replace(/^(?:conflict|invalid|invalid request|not found|forbidden): /, '');
+  return problem.detail.replace(/^(?:conflict|invalid|stopped|not found|forbidden): /, '');
 }
 
 /** Reads a stream of server-sent events, whose data is JSON on one line. */

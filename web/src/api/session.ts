@@ -1,5 +1,5 @@
-import { effect, inject, Injectable, signal } from '@angular/core';
-import { Api, type Schema } from './client';
+import { effect, inject, Injectable, signal, untracked } from '@angular/core';
+import { Api, ApiError, type Schema } from './client';
 
 /** Knows who is signed in. */
 @Injectable({ providedIn: 'root' })
@@ -12,7 +12,9 @@ export class Session {
 
   constructor() {
     effect(() => {
-      if (this.api.refusals()) this.caller.set(null);
+      if (!this.api.refusals() || !untracked(this.caller)) return;
+      this.caller.set(null);
+      this.error.set(new Error('Your session has ended. Sign in again.'));
     });
     // Another tab has signed in or out, so this one would show one person and act as another.
     addEventListener('storage', () => {
@@ -25,13 +27,17 @@ export class Session {
 
   /** Uses the one-time code of a sign-in link, or else resumes the session that the browser holds. */
   async start(code: string | null): Promise<void> {
-    const note = (error: unknown) => {
+    try {
+      if (code) await this.signIn({ code });
+    } catch (error) {
       this.error.set(error as Error);
-    };
-    if (code) await this.signIn({ code }).catch(note);
-    if (this.caller()) return;
-    const session = this.api.key ? await this.api.get('/v1/me').catch(code ? () => null : note) : null;
-    this.caller.set(session?.caller ?? null);
+    }
+    try {
+      if (!this.caller()) this.caller.set(this.api.key ? (await this.api.get('/v1/me')).caller : null);
+    } catch (error) {
+      this.caller.set(null);
+      if (!(error instanceof ApiError && error.status === 401)) this.error.set(error as Error);
+    }
   }
 
   async signIn(body: Schema['Credentials']): Promise<void> {

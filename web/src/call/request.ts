@@ -1,4 +1,4 @@
-import { booleanAttribute, Component, computed, inject, input, viewChild } from '@angular/core';
+import { booleanAttribute, Component, computed, effect, type ElementRef, inject, input, signal, viewChild } from '@angular/core';
 import { Api, type Schema } from '../api/client';
 import { pretty } from '../api/json';
 import { Live } from '../api/live';
@@ -50,6 +50,22 @@ export class Request {
   private readonly denyDialog = viewChild<Dialog>('denyDialog');
   private readonly editDialog = viewChild<Dialog>('editDialog');
   private readonly allowDialog = viewChild<Dialog>('allowDialog');
+
+  private readonly end = viewChild.required<ElementRef<Element>>('end');
+  /** The buttons stay in view, so they say when part of the request is not. */
+  protected readonly below = signal(false);
+
+  constructor() {
+    effect((onCleanup) => {
+      const watcher = new IntersectionObserver((entries) => {
+        for (const entry of entries) this.below.set(!entry.isIntersecting && entry.boundingClientRect.top > 0);
+      });
+      watcher.observe(this.end().nativeElement);
+      onCleanup(() => {
+        watcher.disconnect();
+      });
+    });
+  }
 
   protected approve(): void {
     void this.task.run(() => this.decide({ approve: true }));

@@ -76,7 +76,7 @@ import { type Call, decidable, who } from './words';
     }
     <dl class="fields small context">
       @if (c.user_request) {
-        <dt>User asked</dt>
+        <dt>First request</dt>
         <dd><cs-text [value]="c.user_request" /></dd>
       }
       @if (c.taint; as taint) {

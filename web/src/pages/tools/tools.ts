@@ -115,7 +115,7 @@ export default class Tools {
   protected readonly most = linkedSignal({ source: this.search, computation: () => pageSize });
   protected readonly found = computed(() => {
     const text = this.search().trim().toLowerCase();
-    return (this.catalog.value()?.tools ?? []).filter((tool) =>
+    return (this.catalog.value()?.tools ?? []).toSorted((a, b) => a.name.localeCompare(b.name)).filter((tool) =>
       `${tool.name} ${tool.server ?? ''} ${tool.risk}`.toLowerCase().includes(text),
     );
   });
