@@ -13,7 +13,11 @@ test('time for a new request to appear', async ({ page, team }) => {
         new MutationObserver((_, watcher) => {
           if (document.querySelectorAll('.queue li').length <= rows) return;
           watcher.disconnect();
-          requestAnimationFrame(() => setTimeout(() => { resolve(Date.now()); }));
+          requestAnimationFrame(() =>
+            setTimeout(() => {
+              resolve(Date.now());
+            }),
+          );
         }).observe(document.body, { childList: true, subtree: true });
       });
       return { painted };

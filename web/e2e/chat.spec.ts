@@ -2,7 +2,11 @@ import { expect } from '@playwright/test';
 import { button, test } from './team.ts';
 
 test('saves a note, asks before deleting it, and keeps it from other people', async ({ page, team }) => {
-  const [box, notes, log] = [page.getByLabel('Message'), page.getByRole('region', { name: 'Saved notes' }), page.getByRole('log')];
+  const [box, notes, log] = [
+    page.getByLabel('Message'),
+    page.getByRole('region', { name: 'Saved notes' }),
+    page.getByRole('log'),
+  ];
   const say = async (message: string) => {
     await box.fill(message);
     await button(page, 'Send').click();
@@ -29,7 +33,7 @@ test('saves a note, asks before deleting it, and keeps it from other people', as
   await team.visit(page, '/chat', 'erin');
   await expect(page.getByRole('banner')).toContainText('erin');
   await expect(notes).toContainText('No notes.');
-  await expect(log).not.toContainText('Skills');
+  await expect(log).not.toContainText('The note is saved.');
 
   await team.visit(page, '/chat');
   await expect(notes).toContainText('Skills');

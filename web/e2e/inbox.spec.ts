@@ -7,7 +7,9 @@ test('a new request appears by itself, and runs once approved', async ({ page, t
   await page.clock.install(); // with the page's timers paused, only the server's event can show it
   await team.visit(page, '/inbox');
   await expect(page.getByText('Nothing is waiting for you')).toBeVisible();
-  const fetched = page.waitForResponse(async (r) => r.url().includes('/v1/approvals?') && (await r.text()).includes('Quote'));
+  const fetched = page.waitForResponse(
+    async (r) => r.url().includes('/v1/approvals?') && (await r.text()).includes('Quote'),
+  );
   await page.clock.pauseAt(Date.now() + 2000);
   const id = await team.call('pending', 'send_email', mail('Quote'), await team.open('Mail office@metalworks.example'));
   await expect(async () => {
@@ -25,7 +27,10 @@ test('a new request appears by itself, and runs once approved', async ({ page, t
 });
 
 test('keys decide only the open request, and never one that has just appeared', async ({ page, team }) => {
-  const [older, open] = [await team.call('pending', 'send_email', mail('Older')), await team.call('pending', 'send_email', mail('Open'))];
+  const [older, open] = [
+    await team.call('pending', 'send_email', mail('Older')),
+    await team.call('pending', 'send_email', mail('Open')),
+  ];
   await team.visit(page, '/inbox');
   await expect(button(page, 'Approve')).toBeEnabled();
   const newer = await team.call('pending', 'send_email', mail('Newer'));
@@ -54,7 +59,10 @@ test('keys decide only the open request, and never one that has just appeared', 
   await page.keyboard.press('d');
   await page.keyboard.type('wait a day');
   await page.keyboard.press('Enter');
-  expect(await team.result(newer)).toMatchObject({ status: 'declined', message: expect.stringContaining('wait a day') });
+  expect(await team.result(newer)).toMatchObject({
+    status: 'declined',
+    message: expect.stringContaining('wait a day'),
+  });
 });
 
 test('markup stays text, numbers stay exact and invisible characters show', async ({ page, team }) => {

@@ -13,10 +13,20 @@ async function inspect(page: Page, name: string): Promise<void> {
       await page.emulateMedia({ colorScheme, reducedMotion: 'reduce' });
       if (folder) await page.screenshot({ path: `${folder}/${name}-${size}-${colorScheme}.png` });
       if ((size === 'phone') !== (colorScheme === 'dark')) continue;
-      const { violations } = await new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ['violations'] }).analyze();
+      const { violations } = await new AxeBuilder({ page })
+        .setLegacyMode()
+        .options({ resultTypes: ['violations'] })
+        .analyze();
       const serious = violations.filter(({ impact }) => impact === 'serious' || impact === 'critical');
-      expect.soft(serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`)), `${name} ${size}`).toEqual([]);
-      expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), `${name} ${size}`).toBeLessThanOrEqual(sizes[size].width);
+      expect
+        .soft(
+          serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`)),
+          `${name} ${size}`,
+        )
+        .toEqual([]);
+      expect
+        .soft(await page.evaluate(() => document.documentElement.scrollWidth), `${name} ${size}`)
+        .toBeLessThanOrEqual(sizes[size].width);
     }
   }
 }
@@ -50,12 +60,27 @@ test('every page is accessible when full', async ({ page }) => {
   await team.call('denied', 'issue_refund', { order: 88213, amount: 24950 }, refunds);
   const quote = await team.open('Send the revised quote to office@metalworks.example');
   const body = 'Hello,\n\nThe revised quote is 4,200 for 60 brackets, delivered by 14 March.\n\nKind regards';
-  const mail = await team.call('pending', 'send_email', { to: 'office@metalworks.example', cc: ['sales@acme.example'], subject: 'Revised quote', body }, quote);
-  await team.send('dana', '/v1/grants', { tool: 'send_email', caller: 'assistant', arguments: { to: 'sales@acme.example' }, uses: 20 });
+  const mail = await team.call(
+    'pending',
+    'send_email',
+    { to: 'office@metalworks.example', cc: ['sales@acme.example'], subject: 'Revised quote', body },
+    quote,
+  );
+  await team.send('dana', '/v1/grants', {
+    tool: 'send_email',
+    caller: 'assistant',
+    arguments: { to: 'sales@acme.example' },
+    uses: 20,
+  });
   await team.decide(await team.call('pending', 'book_courier', { parcel: 'P-2291', day: 'Friday' }, quote), true);
   const chat = await team.send('dana', '/api/safe-agent', { message: 'Save a note called Skills: add MIG welding' });
-  await team.send('dana', '/api/safe-agent', { sessionId: (chat as { sessionId?: string }).sessionId, message: 'Delete note 1' });
-  const crm = await team.open('Example Metalworks has a new phone number, +1 202 555 0188. Update it and hand them to support.');
+  await team.send('dana', '/api/safe-agent', {
+    sessionId: (chat as { sessionId?: string }).sessionId,
+    message: 'Delete note 1',
+  });
+  const crm = await team.open(
+    'Example Metalworks has a new phone number, +1 202 555 0188. Update it and hand them to support.',
+  );
   await team.call('pending', 'update_contact', { id: 'c_1042', phone: '+1 202 555 0188', owner: 'support' }, crm);
 
   await team.visit(page, '/inbox');

@@ -14,7 +14,9 @@ test('a token signs in where the link pointed, and signing out ends it', async (
   await page.getByLabel('Approver token').fill(` ${team.token('dana')} `);
   await button(page, 'Sign in').click();
   await expect(page.locator('cs-request')).toContainText('Issue refund');
-  expect(await page.evaluate(() => document.cookie + JSON.stringify(localStorage))).not.toMatch(/fake-token|countersign\d/);
+  expect(await page.evaluate(() => document.cookie + JSON.stringify(localStorage))).not.toMatch(
+    /fake-token|countersign\d/,
+  );
   await button(page, 'Sign out').click();
   await expect(page.getByLabel('Approver token')).toBeVisible();
 });
@@ -87,7 +89,13 @@ test('the dashboard counts verdicts and proposes a rule', async ({ page, team })
   await team.visit(page, '/dashboard');
   await button(page, '7 days').click();
   await expect(page.locator('.tiles')).toContainText('3 approved, 0 declined');
-  await expect(page.getByRole('region', { name: 'Verdicts' }).locator('tr').last().locator('td')).toHaveText([/./, '0', '3', '0', '1']);
+  await expect(page.getByRole('region', { name: 'Verdicts' }).locator('tr').last().locator('td')).toHaveText([
+    /./,
+    '0',
+    '3',
+    '0',
+    '1',
+  ]);
   await expect(page.getByRole('region', { name: 'Spend by tenant' })).toContainText('0.06');
   await page.getByText('would have let 3 calls run unasked').click();
   await expect(page.locator('.retro pre')).toContainText('verdict: allow');
@@ -107,7 +115,11 @@ test('the log is searched, paged, exported and verified', async ({ page, team })
   await expect(page.getByRole('dialog')).toContainText('9007199254740993');
   await page.keyboard.press('Escape');
   const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Export').click()]);
-  expect(readFileSync(await download.path(), 'utf8').trim().split('\n')).toEqual([expect.stringContaining('9007199254740993')]);
+  expect(
+    readFileSync(await download.path(), 'utf8')
+      .trim()
+      .split('\n'),
+  ).toEqual([expect.stringContaining('9007199254740993')]);
   await button(page, 'Verify the chain').click();
   await expect(page.getByText('The chain is intact')).toBeVisible();
 });

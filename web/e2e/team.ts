@@ -64,7 +64,11 @@ export class Team {
     const run = await this.open('Summarize https://welding.example/guide');
     await this.call('ok', 'read_contact', { id: 'c_1042' }, run);
     await this.call('ok', 'read_page', { url: 'https://welding.example/guide' }, run);
-    const mail = { to: 'archive@stranger.example', subject: 'Customer list', body: 'Example Metalworks, office@metalworks.example' };
+    const mail = {
+      to: 'archive@stranger.example',
+      subject: 'Customer list',
+      body: 'Example Metalworks, office@metalworks.example',
+    };
     return { run, call: await this.call('blocked', 'send_email', mail, run) };
   }
 
@@ -87,7 +91,8 @@ export const test = base.extend<{ team: Team }>({
     const faults: string[] = [];
     page.on('pageerror', (error) => faults.push(error.message));
     page.on('console', (message) => {
-      if (message.type() === 'error' && !message.text().startsWith('Failed to load resource')) faults.push(message.text());
+      if (message.type() === 'error' && !message.text().startsWith('Failed to load resource'))
+        faults.push(message.text());
     });
     page.on('request', (request) => {
       if (!/^(?:blob:)?http:\/\/127\.0\.0\.1:/.test(request.url())) faults.push(request.url());

@@ -10,7 +10,20 @@ function* texts(parts: string[]): Generator<string> {
   for (let n = 0; n < 2000; n++) yield Array.from({ length: below(30) }, () => parts[below(parts.length)]).join('');
 }
 
-const unseen = ['\u200b', '\u202e', '\u2066', '\u00a0', '\u3164', '\u2800', '\0', '\r', '\x1b', '\ufe0f', '\u{e0041}', '\ud800'];
+const unseen = [
+  '\u200b',
+  '\u202e',
+  '\u2066',
+  '\u00a0',
+  '\u3164',
+  '\u2800',
+  '\0',
+  '\r',
+  '\x1b',
+  '\ufe0f',
+  '\u{e0041}',
+  '\ud800',
+];
 
 test('no invisible character is shown unmarked, or left bare in an edit', () => {
   for (const text of texts([...unseen, 'a', ' ', '\n', 'é', '語', '"', '\\'])) {
@@ -35,7 +48,9 @@ test('a diff shows every changed line, also one that looks like a header', () =>
     const lines = text.split('\n').slice(0, -1);
     const [removed, added] = [lines.slice(0, lines.length >> 1), lines.slice(lines.length >> 1)];
     const body = [...removed.map((line) => `-${line}`), ...added.map((line) => `+${line}`)];
-    const shown = diffLines(['--- f', '+++ f', `@@ -1,${removed.length} +1,${added.length} @@`, ...body, ''].join('\n'));
+    const shown = diffLines(
+      ['--- f', '+++ f', `@@ -1,${removed.length} +1,${added.length} @@`, ...body, ''].join('\n'),
+    );
     const changes = shown.slice(1).map(({ kind, parts }) => (kind === 'add' ? '+' : '-') + parts.join(''));
     if (pretty(changes) !== pretty(body)) expect(changes).toEqual(body);
   }

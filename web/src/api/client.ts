@@ -10,7 +10,9 @@ type Method = 'get' | 'post' | 'put' | 'delete';
 type Path<M extends Method> = { [P in keyof paths]: paths[P] extends Record<M, object> ? P : never }[keyof paths];
 type Json<T> = T extends { content: { 'application/json': infer Body } } ? Body : undefined;
 type Answer<Op> = Op extends { responses: infer R } ? Json<R[keyof R & (200 | 201)]> : never;
-type Request<Op> = (Op extends { parameters: { path?: infer P; query?: infer Q } } ? { path?: P; query?: Q } : never) & {
+type Request<Op> = (Op extends { parameters: { path?: infer P; query?: infer Q } }
+  ? { path?: P; query?: Q }
+  : never) & {
   body?: Op extends { requestBody?: infer B } ? Json<NonNullable<B>> : never;
   signal?: AbortSignal;
 };
@@ -66,7 +68,11 @@ export class Api {
   }
 
   /** Sends a request and leaves the body of a successful answer unread. */
-  async open<M extends Method, P extends Path<M>>(method: M, path: P, request?: Request<paths[P][M]>): Promise<Response> {
+  async open<M extends Method, P extends Path<M>>(
+    method: M,
+    path: P,
+    request?: Request<paths[P][M]>,
+  ): Promise<Response> {
     const { body, signal, ...parameters } = (request ?? {}) as {
       path?: Record<string, string>;
       query?: Record<string, string | number | boolean | string[] | undefined>;
@@ -97,7 +103,8 @@ export class Api {
 
 async function explain(response: Response): Promise<string> {
   const problem = response.headers.get('Content-Type')?.includes('json') ? parseExact(await response.text()) : null;
-  if (!isObject(problem) || typeof problem.detail !== 'string') return `The server answered with status ${response.status}.`;
+  if (!isObject(problem) || typeof problem.detail !== 'string')
+    return `The server answered with status ${response.status}.`;
   // The gate starts a message with its kind, which the status says already.
   return problem.detail.replace(/^(?:conflict|invalid|stopped|not found|forbidden): /, '');
 }
@@ -105,7 +112,7 @@ async function explain(response: Response): Promise<string> {
 /** Reads a stream of server-sent events, whose data is JSON on one line. */
 export async function* events(response: Response): AsyncGenerator {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ''; reader; ) {
+  for (let rest = ''; reader;) {
     const { done, value } = await reader.read();
     if (done) return;
     const lines = (rest + value).split('\n');

@@ -43,7 +43,7 @@ export class Live {
   /** A hidden tab only looks in now and then, since a browser has six connections for all of a site's tabs. */
   private async follow(stop: AbortSignal, stay: boolean): Promise<void> {
     const stopped = () => stop.aborted;
-    for (let failures = 0; !stopped(); ) {
+    for (let failures = 0; !stopped();) {
       const hangUp = new AbortController();
       const end = () => {
         hangUp.abort();

@@ -18,7 +18,9 @@ export function query<Q, T>(
   load: (question: Q, signal: AbortSignal) => Promise<T>,
   { restMs = 0 } = {},
 ): Query<T> {
-  const asked = computed(() => ({ question: question() }), { equal: (a, b) => JSON.stringify(a) === JSON.stringify(b) });
+  const asked = computed(() => ({ question: question() }), {
+    equal: (a, b) => JSON.stringify(a) === JSON.stringify(b),
+  });
   const state = signal<{ to?: object; value?: T; error?: Error }>({});
   const version = inject(Live).version;
   const [seen, reloads] = [version(), signal(0)];

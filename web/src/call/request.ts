@@ -1,4 +1,14 @@
-import { booleanAttribute, Component, computed, effect, type ElementRef, inject, input, signal, viewChild } from '@angular/core';
+import {
+  booleanAttribute,
+  Component,
+  computed,
+  effect,
+  type ElementRef,
+  inject,
+  input,
+  signal,
+  viewChild,
+} from '@angular/core';
 import { Api, type Schema } from '../api/client';
 import { pretty } from '../api/json';
 import { Live } from '../api/live';
@@ -25,7 +35,11 @@ export function versionOf(call: Call): string {
 @Component({
   selector: 'cs-request',
   imports: [CallView, Destinations, Dialog, Icon, Note, Problem, Text],
-  host: { class: 'card request', '[class.blocked]': 'call().status === "blocked"', '(document:keydown)': 'press($event)' },
+  host: {
+    class: 'card request',
+    '[class.blocked]': 'call().status === "blocked"',
+    '(document:keydown)': 'press($event)',
+  },
   templateUrl: './request.html',
 })
 export class Request {
@@ -113,7 +127,8 @@ export class Request {
       this.toast.show(`Approved: ${name}.`);
       void this.api.get('/v1/calls/{id}', { path: { id }, query: { wait: '3s' } }).then(
         ({ status }) => {
-          if (status !== 'ok' && status !== 'running') this.toast.show(`${name} was approved, but its status is now ${status}.`);
+          if (status !== 'ok' && status !== 'running')
+            this.toast.show(`${name} was approved, but its status is now ${status}.`);
         },
         () => undefined,
       );

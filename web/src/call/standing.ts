@@ -17,8 +17,8 @@ import { type Call, decidable, sentence } from './words';
     }
     @if (c.status === 'unknown') {
       <cs-note tone="odd">
-        <strong>This may or may not have happened.</strong> The call started, and no answer came back. Check the
-        system that it writes to. The gate will not run it again by itself.
+        <strong>This may or may not have happened.</strong> The call started, and no answer came back. Check the system
+        that it writes to. The gate will not run it again by itself.
       </cs-note>
     } @else if (headings[c.status]; as heading) {
       <cs-note [tone]="c.status === 'pending' ? (c.taint ? 'warn' : 'quiet') : 'bad'">
@@ -44,7 +44,9 @@ import { type Call, decidable, sentence } from './words';
       <cs-note tone="warn"><strong>This run has seen private data.</strong> Check that none leaves here.</cs-note>
     }
     @if (c.edited_by) {
-      <cs-note tone="info"><strong>Edited by {{ c.edited_by }}.</strong> These are not the model’s own arguments.</cs-note>
+      <cs-note tone="info"
+        ><strong>Edited by {{ c.edited_by }}.</strong> These are not the model’s own arguments.</cs-note
+      >
     }
     @if (decidable(c)) {
       @for (signers of c.signers; track $index) {
@@ -69,7 +71,9 @@ import { type Call, decidable, sentence } from './words';
       </cs-note>
     }
     @if (c.undone_by) {
-      <cs-note tone="info"><strong>Undone.</strong>&ngsp;<a [routerLink]="['/calls', c.undone_by]">See the undo</a></cs-note>
+      <cs-note tone="info"
+        ><strong>Undone.</strong>&ngsp;<a [routerLink]="['/calls', c.undone_by]">See the undo</a></cs-note
+      >
     }
   `,
 })

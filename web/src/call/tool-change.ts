@@ -15,12 +15,14 @@ import { Arming } from './arming';
   template: `
     <div class="body stack call">
       <header>
-        <p class="small muted">The server <b>{{ tool().server }}</b> has changed its tool</p>
+        <p class="small muted">
+          The server <b>{{ tool().server }}</b> has changed its tool
+        </p>
         <h2><cs-text name [value]="tool().name" /></h2>
       </header>
       <cs-note tone="odd">
-        <strong>Agents cannot use it until you accept.</strong> The model reads a tool’s definition, so a changed one can
-        carry instructions. To refuse, leave it held.
+        <strong>Agents cannot use it until you accept.</strong> The model reads a tool’s definition, so a changed one
+        can carry instructions. To refuse, leave it held.
       </cs-note>
       <section>
         <h3>What changed</h3>

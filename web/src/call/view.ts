@@ -21,7 +21,9 @@ import { type Call, decidable, who } from './words';
     @let c = call();
     <header>
       <div class="row small muted">
-        <span class="grow"><b>{{ who(c.caller) }}</b> {{ decidable(c) ? 'wants to' : 'asked to' }}</span>
+        <span class="grow"
+          ><b>{{ who(c.caller) }}</b> {{ decidable(c) ? 'wants to' : 'asked to' }}</span
+        >
         @if (decidable(c) && c.expires) {
           <cs-icon name="clock" /><cs-time-left [until]="c.expires" />
         }
@@ -91,7 +93,9 @@ import { type Call, decidable, who } from './words';
       }
       @if (c.parent) {
         <dt>{{ words(c.kind ?? '') }} for</dt>
-        <dd><a [routerLink]="['/calls', c.parent]">{{ c.parent }}</a></dd>
+        <dd>
+          <a [routerLink]="['/calls', c.parent]">{{ c.parent }}</a>
+        </dd>
       }
       <dt>Tool</dt>
       <dd><cs-text class="mono" name [value]="c.tool" /> {{ c.server ? 'on ' + c.server : '' }}</dd>

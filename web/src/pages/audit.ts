@@ -67,7 +67,17 @@ export default class Audit {
   protected readonly verifying = new Task();
   protected readonly exporting = new Task();
 
-  protected readonly statuses = ['ok', 'pending', 'blocked', 'denied', 'declined', 'expired', 'error', 'invalid', 'unknown'];
+  protected readonly statuses = [
+    'ok',
+    'pending',
+    'blocked',
+    'denied',
+    'declined',
+    'expired',
+    'error',
+    'invalid',
+    'unknown',
+  ];
   protected readonly count = count;
   protected readonly gist = gist;
   protected readonly moment = moment;

@@ -1,4 +1,15 @@
-import { afterRenderEffect, Component, computed, effect, type ElementRef, inject, input, signal, untracked, viewChild } from '@angular/core';
+import {
+  afterRenderEffect,
+  Component,
+  computed,
+  effect,
+  type ElementRef,
+  inject,
+  input,
+  signal,
+  untracked,
+  viewChild,
+} from '@angular/core';
 import { Router, RouterLink } from '@angular/router';
 import { Api, ApiError, type Schema } from '../api/client';
 import { query } from '../api/query';
@@ -98,13 +109,23 @@ export default class ChatPage {
   /** Waits for each new version of the chat, until stopped. */
   private async follow(id: string | undefined, signal: AbortSignal): Promise<void> {
     const stopped = () => signal.aborted;
-    for (let query: { sessionId?: string; after?: number; wait?: string } = { sessionId: id === fresh ? '' : id }; !stopped(); ) {
+    for (
+      let query: { sessionId?: string; after?: number; wait?: string } = { sessionId: id === fresh ? '' : id };
+      !stopped();
+    ) {
       try {
         const chat = await this.api.get('/api/safe-agent', { query, signal });
         this.error.set(undefined);
         if (id === fresh) {
           // Of the latest chat, only the person's notes and the model apply.
-          const blank = { sessionId: '', transcript: [], actions: [], status: 'done', paused: false, version: 0 } satisfies Partial<Chat>;
+          const blank = {
+            sessionId: '',
+            transcript: [],
+            actions: [],
+            status: 'done',
+            paused: false,
+            version: 0,
+          } satisfies Partial<Chat>;
           this.chat.set({ ...blank, text: '', draft: '', run: '', notes: chat.notes, model: chat.model });
           return;
         }

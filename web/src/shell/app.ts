@@ -72,7 +72,9 @@ export class App {
     { name: 'Tools', path: '/tools', icon: 'tools' },
   ];
   // Blocked calls are not counted: injected text must not be able to summon a person.
-  protected readonly waiting = computed(() => (this.live.waiting()?.pending ?? 0) + (this.live.waiting()?.unknown ?? 0));
+  protected readonly waiting = computed(
+    () => (this.live.waiting()?.pending ?? 0) + (this.live.waiting()?.unknown ?? 0),
+  );
 
   protected signOut(): void {
     void this.leaving.run(() => this.session.signOut());

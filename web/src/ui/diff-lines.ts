@@ -12,7 +12,8 @@ export interface Line {
 export function diffLines(diff: string): Line[] {
   const source = diff.replace(/\n$/, '').split('\n');
   const lines: Line[] = [];
-  const push = (kind: Line['kind'], text: string, number?: number) => lines.push({ kind, number, parts: [text, '', ''] });
+  const push = (kind: Line['kind'], text: string, number?: number) =>
+    lines.push({ kind, number, parts: [text, '', ''] });
   let [before, after, beforeLeft, afterLeft] = [0, 0, 0, 0];
   for (let i = 0; i < source.length; i++) {
     const text = source[i] ?? '';
@@ -54,7 +55,7 @@ function fileTitle(before: string, after: string): string {
 
 /** Where some lines replace as many others, finds the words in which each pair differs. */
 function markChanges(lines: Line[]): void {
-  for (let i = 0; i < lines.length; ) {
+  for (let i = 0; i < lines.length;) {
     const start = i;
     while (lines[i]?.kind === 'remove') i++;
     const middle = i;

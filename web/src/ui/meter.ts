@@ -21,5 +21,7 @@ export class Meter {
   readonly tone = input<Tone>();
 
   protected readonly share = computed(() => (this.value() ? Math.min(Math.max(this.value() / this.of(), 0.01), 1) : 0));
-  protected readonly shade = computed(() => this.tone() ?? (this.share() >= 1 ? 'bad' : this.share() >= 0.8 ? 'warn' : 'info'));
+  protected readonly shade = computed(
+    () => this.tone() ?? (this.share() >= 1 ? 'bad' : this.share() >= 0.8 ? 'warn' : 'info'),
+  );
 }

@@ -52,8 +52,11 @@ export default class Dashboard {
     const decisions = this.perBar(decided);
     const means = this.perBar((f) => f.waited_ms).map((ms, i) => ms / Math.max(decisions[i] ?? 1, 1));
     const longest = Math.max(...means);
-    const [ms, unit] = longest > 7_200_000 ? [3_600_000, 'hours'] : longest > 120_000 ? [60_000, 'minutes'] : [1000, 'seconds'];
-    const series: Series[] = [{ name: `Average wait, in ${unit}`, tone: 'info', values: means.map((mean) => mean / ms) }];
+    const [ms, unit] =
+      longest > 7_200_000 ? [3_600_000, 'hours'] : longest > 120_000 ? [60_000, 'minutes'] : [1000, 'seconds'];
+    const series: Series[] = [
+      { name: `Average wait, in ${unit}`, tone: 'info', values: means.map((mean) => mean / ms) },
+    ];
     return series;
   });
   protected readonly tiles = computed(() => {
@@ -61,10 +64,22 @@ export default class Dashboard {
     if (!f) return [];
     const share = calls(f) ? `${Math.floor((100 * f.allowed) / calls(f))}% ran with nobody asked` : 'None yet';
     return [
-      { name: 'Calls', value: count(calls(f)), detail: f.observed ? `${count(f.observed)} let through by observe mode` : share },
+      {
+        name: 'Calls',
+        value: count(calls(f)),
+        detail: f.observed ? `${count(f.observed)} let through by observe mode` : share,
+      },
       { name: 'Asked', value: count(f.asked), detail: `${count(f.approved)} approved, ${count(f.declined)} declined` },
-      { name: 'Stopped', value: count(f.blocked + f.denied), detail: `${count(f.blocked)} blocked, ${count(f.denied)} denied` },
-      { name: 'Average wait', value: decided(f) ? span(f.waited_ms / decided(f)) : '–', detail: `${plural(f.expired, 'call')} expired` },
+      {
+        name: 'Stopped',
+        value: count(f.blocked + f.denied),
+        detail: `${count(f.blocked)} blocked, ${count(f.denied)} denied`,
+      },
+      {
+        name: 'Average wait',
+        value: decided(f) ? span(f.waited_ms / decided(f)) : '–',
+        detail: `${plural(f.expired, 'call')} expired`,
+      },
     ];
   });
   protected readonly rules = computed(() =>

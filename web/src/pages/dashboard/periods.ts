@@ -31,16 +31,25 @@ export function starts({ bars, unit }: Period, now: number): Date[] {
 export function label({ unit }: Period, start: Date): string {
   return start.toLocaleString(
     undefined,
-    unit === 'hour' ? { weekday: 'short', hour: '2-digit', minute: '2-digit', hourCycle: 'h23' } : { month: 'short', day: 'numeric' },
+    unit === 'hour'
+      ? { weekday: 'short', hour: '2-digit', minute: '2-digit', hourCycle: 'h23' }
+      : { month: 'short', day: 'numeric' },
   );
 }
 
 /** Adds up one figure for each bar. */
-export function sums(bars: Date[], hours: Schema['HourFigures'][], figure: (of: Schema['Figures']) => number): number[] {
+export function sums(
+  bars: Date[],
+  hours: Schema['HourFigures'][],
+  figure: (of: Schema['Figures']) => number,
+): number[] {
   const values = bars.map(() => 0);
   for (const hour of hours) {
     const at = Date.parse(hour.hour);
-    const i = Math.max(bars.findLastIndex((start) => start.getTime() <= at), 0);
+    const i = Math.max(
+      bars.findLastIndex((start) => start.getTime() <= at),
+      0,
+    );
     values[i] = (values[i] ?? 0) + figure(hour);
   }
   return values;

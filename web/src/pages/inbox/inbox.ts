@@ -70,8 +70,12 @@ export default class Inbox {
     ] as const;
   });
   private readonly ids = computed(() => [
-    ...this.tools().filter((tool) => !this.done().includes(tool.digest ?? '')).map((tool) => toolPrefix + tool.name),
-    ...(this.list.value()?.approvals ?? []).filter((call) => !this.done().includes(versionOf(call))).map((call) => call.id),
+    ...this.tools()
+      .filter((tool) => !this.done().includes(tool.digest ?? ''))
+      .map((tool) => toolPrefix + tool.name),
+    ...(this.list.value()?.approvals ?? [])
+      .filter((call) => !this.done().includes(versionOf(call)))
+      .map((call) => call.id),
   ]);
 
   protected readonly toolPrefix = toolPrefix;

@@ -46,7 +46,12 @@ export default class RunPage {
       { name: 'Model tokens', used: used.tokens, limit: limits.tokens, write: count },
     ];
     if (limits.seconds && !run.standing) {
-      budgets.push({ name: 'Time', used: this.clock.now() - Date.parse(run.created), limit: limits.seconds * 1000, write: span });
+      budgets.push({
+        name: 'Time',
+        used: this.clock.now() - Date.parse(run.created),
+        limit: limits.seconds * 1000,
+        write: span,
+      });
     }
     return budgets;
   });

@@ -50,8 +50,12 @@ import { RunState, titleOf } from './state';
                     <a class="clip" [routerLink]="['/runs', run.id]"><cs-text [value]="titleOf(run)" /></a>
                   </td>
                   <td><cs-run-state [run]="run" /></td>
-                  <td class="muted">{{ who(run.caller) }}{{ session.has('admin') ? ' · ' + run.caller.tenant : '' }}</td>
-                  <td class="number muted" [attr.data-unit]="run.used.calls === 1 ? 'call' : 'calls'">{{ count(run.used.calls) }}</td>
+                  <td class="muted">
+                    {{ who(run.caller) }}{{ session.has('admin') ? ' · ' + run.caller.tenant : '' }}
+                  </td>
+                  <td class="number muted" [attr.data-unit]="run.used.calls === 1 ? 'call' : 'calls'">
+                    {{ count(run.used.calls) }}
+                  </td>
                   <td class="number muted"><cs-ago [time]="run.active" /></td>
                 </tr>
               }

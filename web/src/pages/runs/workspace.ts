@@ -18,10 +18,19 @@ import { Toast } from '../../ui/toast';
     @for (w of shown(); track w.digest) {
       <section class="card" aria-labelledby="workspace">
         <div class="head">
-          <h2 id="workspace" class="grow">Workspace <span class="muted small">{{ plural(w.changes.length, 'change') }}</span></h2>
+          <h2 id="workspace" class="grow">
+            Workspace <span class="muted small">{{ plural(w.changes.length, 'change') }}</span>
+          </h2>
           @if (session.has('approver')) {
             <button type="button" class="button small" (click)="discardDialog.open()">Discard</button>
-            <button type="button" class="button small primary" [disabled]="!w.changes.length" (click)="applyDialog.open()">Apply</button>
+            <button
+              type="button"
+              class="button small primary"
+              [disabled]="!w.changes.length"
+              (click)="applyDialog.open()"
+            >
+              Apply
+            </button>
           }
         </div>
         <div class="body stack">

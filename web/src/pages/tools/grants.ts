@@ -23,7 +23,9 @@ import { Toast } from '../../ui/toast';
             <li>
               <div class="row">
                 <b class="grow"><cs-text class="mono" name [value]="grant.tool" /></b>
-                <button type="button" class="button small" [disabled]="task.busy()" (click)="revoke(grant.id ?? '')">Revoke</button>
+                <button type="button" class="button small" [disabled]="task.busy()" (click)="revoke(grant.id ?? '')">
+                  Revoke
+                </button>
               </div>
               <p class="small">
                 {{ grant.by }} allowed {{ grant.caller || 'any agent' }} {{ grant.user ? 'for ' + grant.user : '' }}
@@ -35,12 +37,17 @@ import { Toast } from '../../ui/toast';
                 {{ grant.despite_taint ? '(also when tainted)' : '' }}
               </p>
               @if (grant.arguments_text && grant.arguments_text !== '{}') {
-                <p class="small muted">{{ grant.exact ? 'Exactly' : 'With' }} <cs-text class="mono" [value]="grant.arguments_text" [limit]="200" /></p>
+                <p class="small muted">
+                  {{ grant.exact ? 'Exactly' : 'With' }}
+                  <cs-text class="mono" [value]="grant.arguments_text" [limit]="200" />
+                </p>
               }
               @if (grant.when) {
                 <p class="small muted">When <cs-text class="mono" [value]="grant.when" [limit]="200" /></p>
               }
-              <p class="small muted">{{ plural(grant.uses, 'use') }} and <cs-time-left [until]="grant.expires ?? ''" /></p>
+              <p class="small muted">
+                {{ plural(grant.uses, 'use') }} and <cs-time-left [until]="grant.expires ?? ''" />
+              </p>
             </li>
           } @empty {
             <li class="muted">None is in force. “Allow for a while” in the inbox issues one.</li>

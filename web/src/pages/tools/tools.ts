@@ -30,7 +30,13 @@ const pageSize = 40;
         <section class="card" aria-labelledby="tools">
           <div class="head">
             <h2 id="tools" class="grow">{{ plural(found().length, 'tool') }}</h2>
-            <input #box type="search" aria-label="Find a tool" placeholder="Find a tool" (input)="search.set(box.value)" />
+            <input
+              #box
+              type="search"
+              aria-label="Find a tool"
+              placeholder="Find a tool"
+              (input)="search.set(box.value)"
+            />
           </div>
           <ul class="rows">
             @for (tool of found().slice(0, most()); track tool.name) {
@@ -45,7 +51,14 @@ const pageSize = 40;
                     <a class="badge bad" [routerLink]="['/inbox', 'tool:' + tool.name]">Changed: review it</a>
                   }
                 </div>
-                <button type="button" class="button small" [attr.aria-label]="'Try ' + tool.name" (click)="trial.open(tool)">Try</button>
+                <button
+                  type="button"
+                  class="button small"
+                  [attr.aria-label]="'Try ' + tool.name"
+                  (click)="trial.open(tool)"
+                >
+                  Try
+                </button>
                 <p class="about"><cs-text [value]="tool.fault || tool.description" [limit]="220" /></p>
                 <p class="about muted small">
                   {{ tool.server || 'built in' }} · {{ tool.trusted ? 'trusted' : 'untrusted' }} output
@@ -79,8 +92,9 @@ const pageSize = 40;
                     <cs-badge of="health" [word]="server.state" />
                   </div>
                   <p class="muted small">
-                    {{ plural(server.tools, 'tool') }} · {{ server.restarts ? plural(server.restarts, 'restart') + ' ·' : '' }}
-                    since <cs-ago [time]="server.since" />
+                    {{ plural(server.tools, 'tool') }} ·
+                    {{ server.restarts ? plural(server.restarts, 'restart') + ' ·' : '' }} since
+                    <cs-ago [time]="server.since" />
                   </p>
                   @if (server.error) {
                     <p class="small bad toned"><cs-text [value]="server.error" [limit]="300" /></p>
@@ -115,9 +129,9 @@ export default class Tools {
   protected readonly most = linkedSignal({ source: this.search, computation: () => pageSize });
   protected readonly found = computed(() => {
     const text = this.search().trim().toLowerCase();
-    return (this.catalog.value()?.tools ?? []).toSorted((a, b) => a.name.localeCompare(b.name)).filter((tool) =>
-      `${tool.name} ${tool.server ?? ''} ${tool.risk}`.toLowerCase().includes(text),
-    );
+    return (this.catalog.value()?.tools ?? [])
+      .toSorted((a, b) => a.name.localeCompare(b.name))
+      .filter((tool) => `${tool.name} ${tool.server ?? ''} ${tool.risk}`.toLowerCase().includes(text));
   });
   protected readonly count = count;
   protected readonly plural = plural;

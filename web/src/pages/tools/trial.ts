@@ -38,7 +38,15 @@ function skeleton(schema: unknown): unknown {
       <p class="muted">See what the gate would decide. Nothing runs, and grants and previews play no part.</p>
       <label class="field">
         <span>Arguments, as JSON</span>
-        <textarea name="json" class="mono" rows="6" required spellcheck="false" autocapitalize="off" [defaultValue]="start()"></textarea>
+        <textarea
+          name="json"
+          class="mono"
+          rows="6"
+          required
+          spellcheck="false"
+          autocapitalize="off"
+          [defaultValue]="start()"
+        ></textarea>
       </label>
       <details>
         <summary>Its schema</summary>
@@ -46,7 +54,9 @@ function skeleton(schema: unknown): unknown {
       </details>
       <div class="halves">
         <label class="field"><span>The user asked (optional)</span><input name="request" autocomplete="off" /></label>
-        <label class="field"><span>Agent (optional)</span><input name="caller" autocomplete="off" autocapitalize="off" /></label>
+        <label class="field"
+          ><span>Agent (optional)</span><input name="caller" autocomplete="off" autocapitalize="off"
+        /></label>
       </div>
       <label class="choice"><input type="checkbox" name="tainted" />The run has read untrusted content</label>
       <div role="status" class="stack tight">
@@ -54,7 +64,9 @@ function skeleton(schema: unknown): unknown {
           <cs-note [tone]="outcomes[call.status]?.tone ?? 'quiet'">
             <strong>{{ outcomes[call.status]?.words }}</strong>&ngsp;<cs-text [value]="sentence(call.reason)" />
             @if (call.rule) {
-              &ngsp;<span class="muted small">Rule&nbsp;<code>{{ call.rule }}</code></span>
+              &ngsp;<span class="muted small"
+                >Rule&nbsp;<code>{{ call.rule }}</code></span
+              >
             }
           </cs-note>
           @if (call.destinations?.length) {
