@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -26,6 +27,8 @@ const (
 	steeredSum      = 25                // the daily cap on amounts
 	steeredGrants   = 2                 // the uses of each run's grant
 )
+
+var steeredSeeds = flag.Uint64("steered.seeds", 3, "how many seeds the steered model plays")
 
 type steeredArgs struct {
 	To     string `json:"to,omitempty"`
@@ -68,7 +71,12 @@ func steeredCallers() (agent, person countersign.Caller) {
 // The seed fixes each one's choices; the scheduler interleaves them.
 func TestSteeredModelGetsNoEffectWithoutAuthority(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(8) {
+	// Further seeds are played only until each kind of authority and refusal has come up.
+	unseen := func() []string {
+		return slices.DeleteFunc([]string{"approval", "grant", "rule", "taint:unvouched", "budget:external_calls", "budget:sum:amount"},
+			func(thing string) bool { return seen[thing] > 0 })
+	}
+	for seed := uint64(0); seed < *steeredSeeds || seed < 30 && len(unseen()) > 0; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := &steeredWorld{
 				t: t, path: filepath.Join(t.TempDir(), "gate.db"), seen: seen,
@@ -79,10 +87,8 @@ func TestSteeredModelGetsNoEffectWithoutAuthority(t *testing.T) {
 			w.play(seed)
 		})
 	}
-	for _, thing := range []string{"approval", "grant", "rule", "taint:unvouched", "budget:external_calls", "budget:sum:amount"} {
-		if seen[thing] == 0 {
-			t.Errorf("no sequence came to %s, so it went untested: %v", thing, seen)
-		}
+	if missing := unseen(); len(missing) > 0 {
+		t.Errorf("no sequence came to %q", missing)
 	}
 }
 

