@@ -132,7 +132,7 @@ func (j *Judge) Ask(q Question) (Answer, error) {
 		if q.Arguments != nil {
 			return Answer{}, errors.New("give either shell or args")
 		}
-		q.Tool = cmp.Or(q.Tool, "Bash") // The built-in shell names its script the same way.
+		q.Tool = cmp.Or(q.Tool, "Bash")
 		q.Arguments, _ = json.Marshal(map[string]string{"command": q.Shell}) // Strings always encode.
 	}
 	if q.Tool == "" {
