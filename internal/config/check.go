@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,6 +102,8 @@ func (c *Config) checkServers() (problems []error) {
 			problems = append(problems, c.Errorf(at+".url", "it must start with http:// or https:// and name a host"))
 		case s.URL != "" && len(s.Env) > 0:
 			problems = append(problems, c.Errorf(at+".env", "only a command has an environment; for a url use headers"))
+		case !s.SignsIn() && !reflect.ValueOf(s.OAuth).IsZero():
+			problems = append(problems, c.Errorf(at+".oauth", "only a url without an Authorization header signs in with OAuth; remove one of them"))
 		case s.URL == "" && len(s.Headers) > 0:
 			problems = append(problems, c.Errorf(at+".headers", "only a url has headers; for a command use env"))
 		case len(s.Command) == 1 && strings.Contains(s.Command[0], " ") && !strings.ContainsAny(strings.Fields(s.Command[0] + "x")[0], `/\`):

@@ -191,7 +191,7 @@ func TestConformance(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			suite := nodeProgram(t, "conformance")
-			in := e2e.Serve(t, e2e.Callers+fmt.Sprintf("servers:\n  reference: {url: %q, tools: {\"*\": {risk: read, output: trusted}}}\n",
+			in := e2e.Serve(t, e2e.Callers+fmt.Sprintf("servers:\n  reference: {url: %q, tools: {\"*\": {risk: read}}}\n",
 				referenceServer(t, version == "2026-07-28")))
 			cmd := exec.CommandContext(t.Context(), suite, "server", "--url", withToken(t, in.Agents), "--requirements", version)
 			cmd.Env, cmd.Dir = append(in.Env, "NO_COLOR=1"), in.Home

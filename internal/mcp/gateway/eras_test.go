@@ -67,9 +67,7 @@ func sdkServer() *mcp.Server {
 func sdkSpec(t *testing.T, transport, version string) upstream.Spec {
 	if transport == "stdio" {
 		spec := process("sdk", "sdk")
-		if version != wire.Modern {
-			spec.Protocol = version
-		}
+		spec.Protocol = version
 		return spec
 	}
 	s := sdkServer()

@@ -19,7 +19,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/needs"
 )
 
-// scriptedProcess is an old-era stdio server with the manners of real ones.
+// scriptedProcess is a stdio server with the manners of real ones.
 func scriptedProcess(mode string) {
 	switch mode {
 	case "broken":
@@ -35,17 +35,35 @@ func scriptedProcess(mode string) {
 		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":%s}]}}`+"\r\n", id.Raw, wire.String(text))
 	}
 	var held []gjson.Result
-	var asker gjson.Result
+	var asker, probe gjson.Result
+	refuse := func(id gjson.Result) {
+		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}`+"\n", id.Raw)
+	}
+	discovered := func(id gjson.Result) {
+		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}}`+"\n", id.Raw)
+	}
 	lines(os.Stdin, func(m gjson.Result) {
 		id := m.Get("id")
 		switch m.Get("method").Str + " " + m.Get("params.name").Str {
 		case "server/discover ":
-			if mode == "strict" {
+			switch mode {
+			case "strict":
 				os.Exit(1)
-			} else if mode != "silent" {
-				fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}`+"\n", id.Raw)
+			case "silent", "slow and modern":
+				probe = id
+			case "modern":
+				discovered(id)
+			default:
+				refuse(id)
 			}
 		case "initialize ":
+			if strings.HasSuffix(mode, "modern") {
+				if probe.Exists() {
+					discovered(probe)
+				}
+				refuse(id)
+				return
+			}
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}`+"\n", id.Raw)
 		case "tools/list ":
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask"))
@@ -84,11 +102,15 @@ func TestAStdioServerGetsAMinimalEnvironment(t *testing.T) {
 	}
 }
 
-func TestOldServersThatIgnoreOrDieOfTheProbeStillWork(t *testing.T) {
-	for _, mode := range []string{"silent", "strict"} {
+func TestAStdioServersEraIsFoundHoweverItTakesTheProbe(t *testing.T) {
+	t.Parallel()
+	for mode, version := range map[string]string{"silent": "2024-11-05", "strict": "2024-11-05", "modern": wire.Modern, "slow and modern": wire.Modern} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			want(t, newRig(t, classed(process("p", mode))).modern("", `{}`).call("env", `{}`), status, "ok")
+			r := newRig(t, classed(process("p", mode)))
+			if want(t, r.modern("", `{}`).call("env", `{}`), status, "ok"); r.gateway.Health()[0].Protocol != version {
+				t.Errorf("health = %+v", r.gateway.Health())
+			}
 		})
 	}
 }

@@ -61,6 +61,12 @@ func (c *conn) handshake(ctx context.Context, pinned string) error {
 }
 
 func (c *conn) discover(ctx context.Context) (strictjson.Members, error) {
+	if c.server.spec.URL != "" {
+		// An old server may leave the request open for ever.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, replyTimeout)
+		defer cancel()
+	}
 	result, err := c.own(ctx, wire.Discover, nil)
 	if err != nil {
 		return nil, err

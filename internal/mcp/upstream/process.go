@@ -20,8 +20,6 @@ import (
 // again after it is asked to.
 const stopPatience = time.Second
 
-var errExited = errors.New("its process ended")
-
 // A process is a server on the far end of two pipes.
 type process struct {
 	conn          *conn
@@ -96,7 +94,7 @@ func (p *process) run(started chan<- error) {
 	case <-p.drained:
 	case <-time.After(stopPatience):
 	}
-	p.conn.fail(fmt.Errorf("%w (%v)", errExited, p.cmd.ProcessState))
+	p.conn.fail(fmt.Errorf("its process ended (%v)", p.cmd.ProcessState))
 }
 
 func (p *process) read() {

@@ -318,8 +318,8 @@ func (s *Server) rest(d time.Duration) {
 // connect returns a conn that is ready for calls, or a closed one and an error.
 func (s *Server) connect() (*conn, error) {
 	c, err := s.dial(s.pinned)
-	if err != nil && s.pinned == "" && c.modern.Load() && errors.Is(context.Cause(c.ctx), errExited) {
-		// Some old servers exit if their first message is not initialize.
+	if err != nil && s.pinned == "" && s.spec.URL == "" && c.transport != nil && s.ctx.Err() == nil {
+		// Some old servers exit or hang if their first message is not initialize.
 		if c, err = s.dial(wire.LatestOld); err == nil {
 			s.pinned = wire.LatestOld
 		}
