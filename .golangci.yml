@@ -39,7 +39,7 @@ linters:
           files: &core
             - ${base-path}/*.go
             - ${base-path}/sandbox/**
-            - "**/internal/{strictjson,schema,audit,egress,ledger,policy,protected,scrub,shell,taint}/**"
+            - "**/internal/{strictjson,schema,audit,egress,ledger,offlimits,policy,protected,scrub,shell,taint}/**"
             - "!$test"
           allow:
             - github.com/countersign-dev/countersign/internal/strictjson
@@ -47,6 +47,7 @@ linters:
             - github.com/countersign-dev/countersign/internal/audit
             - github.com/countersign-dev/countersign/internal/egress
             - github.com/countersign-dev/countersign/internal/ledger
+            - github.com/countersign-dev/countersign/internal/offlimits
             - github.com/countersign-dev/countersign/internal/policy$
             - github.com/countersign-dev/countersign/internal/protected
             - github.com/countersign-dev/countersign/internal/scrub

@@ -14,7 +14,7 @@ import (
 
 const kindUndo = "undo"
 
-// ErrChanged, from [Tool.Undo], says that the target is no longer as the call
+// ErrChanged is how [Tool.Undo] says that the target is no longer as the call
 // left it, and that nothing was undone.
 var ErrChanged = errors.New("the target has changed since the call")
 

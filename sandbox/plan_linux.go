@@ -164,10 +164,9 @@ func (p *plan) startLandlock(abi int) {
 }
 
 func (p *plan) mountSystem(limits Limits, network bool) {
-	paths := []string{"/usr", "/bin", "/sbin", "/lib", "/lib64",
-		"/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/openssl.cnf"}
+	paths := []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"}
 	if network {
-		paths = append(paths, "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates")
+		paths = append(paths, "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates")
 	}
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
@@ -204,6 +203,10 @@ func (p *plan) writeEtc() error {
 			return err
 		}
 		p.arg("--file", strconv.Itoa(p.inherit(f)), file[0])
+	}
+	// A copy costs less than a mount.
+	if cache, err := os.Open("/etc/ld.so.cache"); err == nil {
+		p.arg("--file", strconv.Itoa(p.inherit(cache)), cache.Name())
 	}
 	p.allow("/etc", rightsRead, true)
 	return nil

@@ -5,7 +5,7 @@ import "testing"
 func TestPath(t *testing.T) {
 	for path, want := range map[string]Kind{
 		"src/env.go": Open, ".env.example": Open, ".gitignore": Open, ".": Open,
-		"a/.env": Secret, ".ENV.Local": Secret, ".env. ": Secret, ".claude/.credentials.json": Secret,
+		"a/.env": Secret, ".ENV.Local": Secret, ".env .": Secret, ".claude/.credentials.json": Secret,
 		".git/hooks/pre-commit": ReadOnly, "a/.Git./config": ReadOnly,
 	} {
 		if got := Path(path); got != want {

@@ -84,7 +84,7 @@ func (r runner) command(spec config.OwnTool) (countersign.Tool, error) {
 		Run: func(ctx context.Context, req countersign.Request) (countersign.Output, error) {
 			words, err := filled(req.Arguments, a.fill)
 			if err != nil {
-				return notStarted(err)
+				return countersign.Output{}, err
 			}
 			return r.run(ctx, req, words, detailedOutput, "Ask for less.")
 		},

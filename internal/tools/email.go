@@ -76,7 +76,7 @@ func deliver(ctx context.Context, client *mail.Client, msg *mail.Msg) (countersi
 	if reply, ok := errors.AsType[*textproto.Error](err); ok {
 		return notStarted(fmt.Errorf("the mail server turned the connection or sign-in away with code %d; tell the user to check the smtp settings", reply.Code))
 	} else if err != nil {
-		return notStarted(fmt.Errorf("the mail server cannot be used (%.200s); tell the user to check the smtp settings", err))
+		return notStarted(fmt.Errorf("the mail server cannot be used (%.200s); tell the user to check the smtp settings", err.Error()))
 	}
 	defer client.CloseWithSMTPClient(conn) //nolint:errcheck // The outcome is known by then.
 	err = client.SendWithSMTPClient(conn, msg)

@@ -98,13 +98,13 @@ const (
 
 func TestConfigMistakesAreNamed(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"reed_file:":                       "the built-in tools are",
-		"send_email:":                      "add the mail server",
-		"read_file: {hosts: [a.test]}":     "hosts does not apply",
-		"shell: {sandbox: {write: [.]}}":   "the workspace folder itself",
-		"shell: {sandbox: {read: [gone]}}": "no such file",
-		"x: {command: [ls]}":               "add a description",
-		`x: {description: d, command: [ls, "{{a}}"]}`:                                         "{{a}} is not among",
+		"reed_file:":                                  "the built-in tools are",
+		"send_email:":                                 "add the mail server",
+		"read_file: {hosts: [a.test]}":                "hosts does not apply",
+		"shell: {sandbox: {write: [.]}}":              "the workspace folder itself",
+		"shell: {sandbox: {read: [gone]}}":            "no such file",
+		"x: {command: [ls]}":                          "add a description",
+		`x: {description: d, command: [ls, "{{a}}"]}`: "{{a}} is not among",
 		`x: {description: d, command: ["{{a}}"], arguments: {a: {}}}`:                         "the program cannot",
 		`x: {description: d, command: [bash, -ec, "ls {{a}}"], arguments: {a: {}}}`:           "run as code",
 		`x: {description: d, http: {url: "https://a.test{{a}}/"}, arguments: {a: {}}}`:        "before any argument",

@@ -65,7 +65,7 @@ func httpTool(spec config.OwnTool, closed []uint16, scrub scrubber) (countersign
 		Run: func(ctx context.Context, req countersign.Request) (countersign.Output, error) {
 			m, err := filled(req.Arguments, r.fill)
 			if err != nil {
-				return notStarted(err)
+				return countersign.Output{}, err
 			}
 			if r.method != http.MethodGet && m.header.Get("Idempotency-Key") == "" {
 				m.header.Set("Idempotency-Key", req.IdempotencyKey)
@@ -125,7 +125,7 @@ func escapeURL(before, value string) (string, error) {
 	// Some servers decode a path before they resolve it.
 	parts := strings.FieldsFunc(value, func(r rune) bool { return r == '/' || r == '\\' })
 	if len(parts) == 0 || slices.Contains(parts, ".") || slices.Contains(parts, "..") {
-		return "", errors.New("is part of a path, so it cannot be empty, . or ..")
+		return "", errors.New("is part of a path, so it cannot be empty or hold . or .. between slashes")
 	}
 	return url.PathEscape(value), nil
 }

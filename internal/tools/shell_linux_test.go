@@ -1,7 +1,9 @@
 package tools
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/countersign-dev/countersign"
@@ -32,6 +34,30 @@ rules: [{name: no-push, shell: "git push *", verdict: deny}]`, "a", "one\n")
 	}
 }
 
+func TestShellSeesGitAndCannotChangeIt(t *testing.T) {
+	needs.Program(t, "bwrap")
+	needs.Program(t, "git")
+	r := newRig(t, "tools: {shell: }\nrules: [{tool: shell, verdict: allow, despite_taint: true}]", "a", "one\n")
+	setUp := exec.Command("sh", "-ec", "git init -q; git add a; git -c user.name=t -c user.email=t@example.com commit -qm first")
+	setUp.Dir = r.project
+	check(t, setUp.Run())
+	run := r.taintedRun()
+	r.Want(failure, run, "shell", `{"command":"some-unknown-program"}`)
+	r.expect(run, "shell", `{"command":"echo two > a; git status --short; git log --format=%s"}`, ok, " M a\nfirst\n")
+	r.expect(run, "shell", `{"command":"git add a"}`, failure, "Read-only file system")
+}
+
+func TestAFolderThatAnyToolWritesTaintsItsReaders(t *testing.T) {
+	needs.Program(t, "bwrap")
+	r := newRig(t, fmt.Sprintf(`
+tools:
+  shell: {sandbox: {write: [%[1]q]}}
+  look: {description: Lists., command: [ls], sandbox: {read: [%[1]q]}, risk: read, output: trusted}`, t.TempDir()))
+	if !r.tainted(r.expect("", "look", `{}`, ok, "").Run) {
+		t.Error("the run is clean")
+	}
+}
+
 func TestDeclaredCommandTakesArgumentsAsText(t *testing.T) {
 	needs.Program(t, "bwrap")
 	r := newRig(t, `
@@ -46,6 +72,6 @@ tools:
 	if rec := r.Show(res.ID); rec.Risk != countersign.External || rec.Preview == "" || !r.tainted(res.Run) {
 		t.Errorf("a tool that nobody classed: %+v", rec)
 	}
-	r.expect(r.Open(""), "show", `{"text":"--help"}`, countersign.Denied, "preview")
+	r.expect(r.Open(""), "show", `{"text":"--help"}`, countersign.Denied, "text cannot start with -")
 	r.expect("", "count", `{"path":"-a"}`, ok, "2 -a")
 }

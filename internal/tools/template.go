@@ -103,11 +103,14 @@ func declaredSchema(arguments map[string]any, templates []template) ([]byte, err
 	return json.Marshal(map[string]any{"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-// filled decodes a call's arguments and gives them to build.
-func filled[T any](arguments []byte, build func(map[string]any) (T, error)) (none T, _ error) {
+// filled decodes a call's arguments and gives them to build. Its error wraps ErrNotStarted.
+func filled[T any](arguments []byte, build func(map[string]any) (T, error)) (built T, _ error) {
 	args, err := strictjson.Object(arguments)
-	if err != nil {
-		return none, err
+	if err == nil {
+		built, err = build(args)
 	}
-	return build(args)
+	if err != nil {
+		_, err = notStarted(err)
+	}
+	return built, err
 }

@@ -80,7 +80,7 @@ func run() {
 
 	var failure error = syscall.ENOENT
 	for _, path := range paths {
-		if err := syscall.Exec(path, argv, env); err != syscall.ENOENT { //nolint:errorlint // errors would bring in packages that start later
+		if err := syscall.Exec(path, argv, env); err != syscall.ENOENT {
 			failure = err
 		}
 	}
