@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/terminal"
+	"github.com/countersign-dev/countersign/internal/tools"
 )
 
 func (a *app) configCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func (a *app) configCommand() *cobra.Command {
 				return err
 			}
 			_, err = cfg.Hosted()
-			if err := errors.Join(err, cfg.Locate(nil)); err != nil {
+			if err := errors.Join(err, cfg.Locate(nil), tools.Check(cfg)); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid. Servers: %d. Rules: %d. Callers: %d.\n",

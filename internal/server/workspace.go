@@ -18,15 +18,10 @@ import (
 func (s *Server) ownTools() func(*config.Config) (built []countersign.Tool, adopt func(), err error) {
 	var current atomic.Pointer[workspace.Manager]
 	s.console.routes = append(s.console.routes, func(h huma.API) { api.Workspaces(h, s.Gate, current.Load) })
-	return func(cfg *config.Config) (_ []countersign.Tool, _ func(), err error) {
-		var m *workspace.Manager
-		if cfg.Workspace != "" {
-			m, err = workspace.New(workspace.Options{
-				Source: string(cfg.Workspace), Dir: cfg.StateDir().Path("workspaces"), Hide: cfg.Hidden(), Previous: current.Load(),
-			})
-			if err != nil {
-				return nil, nil, cfg.Errorf("workspace", "%v", err)
-			}
+	return func(cfg *config.Config) ([]countersign.Tool, func(), error) {
+		m, err := tools.Workspaces(cfg, current.Load())
+		if err != nil {
+			return nil, nil, err
 		}
 		built, err := tools.Build(tools.Options{Config: cfg, Workspaces: m, ClosedPorts: s.ports(), Scrub: s.Gate.Scrub})
 		return built, func() { current.Store(m) }, err

@@ -48,6 +48,32 @@ func Build(opts Options) ([]countersign.Tool, error) {
 	return tools, errors.Join(problems...)
 }
 
+// Workspaces returns the manager of the config's workspace, or nil if it names
+// none. previous is the one that it replaces, if any.
+func Workspaces(cfg *config.Config, previous *workspace.Manager) (*workspace.Manager, error) {
+	if cfg.Workspace == "" {
+		return nil, nil
+	}
+	m, err := workspace.New(workspace.Options{Source: string(cfg.Workspace), Dir: cfg.StateDir().Path("workspaces"), Hide: cfg.Hidden(), Previous: previous})
+	if err != nil {
+		return nil, cfg.Errorf("workspace", "%v", err)
+	}
+	return m, nil
+}
+
+// Check finds the faults in a config's workspace, tools and sandboxes, and starts nothing.
+func Check(cfg *config.Config) error {
+	m, err := Workspaces(cfg, nil)
+	if err == nil {
+		_, err = Build(Options{Config: cfg, Workspaces: m})
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
+		_, _, launchErr := cfg.Launch(name, nil)
+		err = errors.Join(err, launchErr)
+	}
+	return err
+}
+
 func (o Options) build(name string, spec config.OwnTool) (none countersign.Tool, _ error) {
 	f := files{o.Workspaces, o.Scrub}
 	fileTool := map[string]func() (countersign.Tool, error){

@@ -34,7 +34,7 @@ func parse(t testing.TB, yaml string) (*config.Config, *workspace.Manager) {
 	check(t, os.Mkdir(filepath.Join(dir, "project"), 0o755))
 	cfg, err := config.Parse(filepath.Join(dir, config.FileName), []byte("state: state\nworkspace: project\n"+yaml))
 	check(t, err)
-	m, err := workspace.New(workspace.Options{Source: string(cfg.Workspace), Dir: cfg.StateDir().Path("workspaces"), Hide: cfg.Hidden()})
+	m, err := Workspaces(cfg, nil)
 	check(t, err)
 	return cfg, m
 }
@@ -111,8 +111,8 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		`x: {description: d, http: {url: "https://a.test/"}, arguments: {a: string}}`:         "needs a JSON Schema",
 		`x: {description: d, http: {url: "https://a.test/"}, sandbox: {hosts: [other.test]}}`: "sandbox does not apply",
 	} {
-		cfg, m := parse(t, "tools:\n  "+yaml)
-		if _, err := Build(Options{Config: cfg, Workspaces: m}); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), ".yaml:4: ") {
+		cfg, _ := parse(t, "tools:\n  "+yaml)
+		if err := Check(cfg); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), ".yaml:4: ") {
 			t.Errorf("%s: %v, want %q", yaml, err, want)
 		}
 	}
