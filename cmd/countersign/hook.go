@@ -47,6 +47,13 @@ func (a *app) hook(ctx context.Context, host hook.Host, out io.Writer) error {
 	if err != nil || e.Moment == "" {
 		return err
 	}
+	if e.Host != host {
+		// Cursor runs Claude Code's hook beside its own, and two of them would each need an approval.
+		if site, err := newSite("", ""); err == nil && site.Hooked(e.Host) {
+			_, err = out.Write(e.Encode(hook.Answer{}))
+			return err
+		}
+	}
 	ctx, cancel := context.WithDeadline(ctx, input.Began.Add(e.Deadline()))
 	defer cancel()
 	answer, err := a.judge(ctx, e)

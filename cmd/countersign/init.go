@@ -17,6 +17,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/setup"
+	"github.com/countersign-dev/countersign/internal/state"
 	"github.com/countersign-dev/countersign/internal/terminal"
 )
 
@@ -57,6 +58,10 @@ func (a *app) initCommand() *cobra.Command {
 					return err
 				}
 				printNotes(out, warnings)
+				// One that was started before there was a config would refuse every hook.
+				if err := endServer(ctx, plan.StateDir(), ""); err != nil {
+					return err
+				}
 				flag := ""
 				if a.configFlag != "" {
 					flag = " --config " + a.configFlag
@@ -143,11 +148,17 @@ func undoInit(ctx context.Context, site setup.Site, out io.Writer) error {
 	}
 	fmt.Fprintln(out, "Restart your agents. The log and the waiting calls are kept.")
 	if _, err := os.Stat(site.Config); err != nil {
-		if running, ok := dir.Running(); ok && running.Config == site.Config {
-			ctx, cancel := context.WithTimeout(ctx, cfg.Drain+30*time.Second)
-			defer cancel()
-			return dir.Shutdown(ctx)
-		}
+		return endServer(ctx, dir, site.Config)
 	}
 	return nil
+}
+
+// endServer shuts down the folder's server if it is running with this config file.
+func endServer(ctx context.Context, dir state.Dir, file string) error {
+	if running, ok := dir.Running(); !ok || running.Config != file {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return dir.Shutdown(ctx)
 }

@@ -187,6 +187,7 @@ func TestTheHostsOwnTools(t *testing.T) {
 	a.want("pass", "Grep", object{"pattern": "x", "path": a.dir})
 	a.want("pass", "TodoWrite", object{"todos": []any{}})
 	a.want("pass", "Frob", object{})
+	a.want("ask", "Grep", object{"pattern": "KEY", "path": ".."})
 	a.want("ask", "Write", object{"file_path": "/etc/hosts"})
 	a.want("ask", "Edit", object{"file_path": a.dir + "/.github/workflows/ci.yml"})
 	a.want("deny", "Read", object{"file_path": a.dir + "/../.ssh/id_rsa"})

@@ -28,6 +28,17 @@ func (s Site) Hosts() []hook.Host {
 	return hosts
 }
 
+// Hooked reports whether the user's settings have a host ask Countersign before every tool.
+func (s Site) Hooked(host hook.Host) bool {
+	file, _ := s.hookFile(host)
+	doc, err := readDocument(file)
+	if err != nil {
+		return false
+	}
+	_, everyTool := installed(doc, host, host.EventName(hook.Before))
+	return everyTool
+}
+
 // CheckHook proves that a host's hook is installed and works. It runs the command in the host's settings as the host
 // would, on two made-up events: one that must pass, and one that must be denied. The error says what to do.
 func (s Site) CheckHook(ctx context.Context, host hook.Host) error {

@@ -14,7 +14,7 @@ const ownEnvironment = "it uses Countersign's own environment variables"
 func steers(name string) bool {
 	const harmless = `GIT_AUTHOR_* GIT_COMMITTER_* GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS GIT_TRACE
 		PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONIOENCODING PYTHONUTF8 CGO_ENABLED CARGO_TERM_*`
-	const harmful = `PATH HOME IFS CDPATH ENV PWD OLDPWD SHELL SHELLOPTS BASH* ZDOTDIR PS0 PS1 PS2 PS4 PROMPT_COMMAND GLOBIGNORE TMPDIR
+	const harmful = `PATH path fpath cdpath HOME IFS CDPATH ENV PWD OLDPWD SHELL SHELLOPTS BASH* ZDOTDIR PS0 PS1 PS2 PS4 PROMPT_COMMAND GLOBIGNORE TMPDIR
 		LD_* DYLD_* GCONV_PATH GIT_* GH_* SSH_* XDG_* EDITOR VISUAL BROWSER LESS* PYTHON* NODE_OPTIONS NODE_PATH PERL* RUBY*
 		JAVA_TOOL_OPTIONS _JAVA_OPTIONS JDK_JAVA_OPTIONS GOFLAGS GOPROXY GOTOOLCHAIN GOENV GOROOT GOCACHEPROG CGO_* CC CXX AR LD
 		MAKE* RUSTC* RUSTFLAGS CARGO_* NPM_CONFIG_* YARN_* PIP_* UV_* CURL_* WGETRC TAR_OPTIONS RIPGREP_* DOCKER_* KUBECONFIG
@@ -46,6 +46,9 @@ func steering(name string) string { return "sets " + name + ", which changes wha
 func (w *walker) assign(name string, value word, st state, f frame) state {
 	if harmful(name, value) || strings.Contains(name, "[") {
 		w.note(f, name+"="+value.text, Unknown, steering(name))
+	}
+	if among(name, "_ RANDOM SRANDOM SECONDS EPOCH* LINENO UID EUID PPID GROUPS FUNCNAME PIPESTATUS DIRSTACK HISTCMD OPTARG OPTIND COPROC*") {
+		value = unresolved("$" + name) // the shell sets these itself
 	}
 	return st.set(name, value)
 }
@@ -81,8 +84,13 @@ func (w *walker) declare(cmd *syntax.DeclClause, st state, f frame) state {
 				w.note(f, cmd.Variant.Value+" "+v.text, Unknown, "declares a variable in a way that cannot be followed")
 			}
 		case !a.Naked:
-			st = w.assign(a.Name.Value, w.assigned(a, st, f), st, f)
-			// A local value ends with its function, and a read-only one defeats later assignments.
+			// Outside a function or with an option, the assignment may not happen.
+			if next := w.assign(a.Name.Value, w.assigned(a, st, f), st, f); cmd.Variant.Value == "export" && cmd.Args[0].Name != nil {
+				st = next
+			} else {
+				st = st.merge(next)
+			}
+			// A read-only value defeats later assignments.
 			if cmd.Variant.Value == "readonly" {
 				w.note(f, "readonly "+a.Name.Value, Unknown, "declares a variable in a way that cannot be followed")
 			}
@@ -193,7 +201,7 @@ func (c *call) builtin() (outcome, bool) {
 		}
 	case "source", ".":
 		c.read(c.args...)
-		if len(c.args) != 1 || !strings.HasSuffix(c.args[0].text, "/bin/activate") || !c.inProject(c.args[0]) {
+		if len(c.args) != 1 || !strings.HasSuffix(c.args[0].text, "/bin/activate") || !c.inProject(c.args[0]) || c.justWritten(c.args[0]) {
 			c.raise(Unknown, "runs a script whose commands cannot be seen")
 			st = st.forget()
 		}

@@ -81,6 +81,8 @@ func (c *call) locate(program word) {
 		c.altered = true
 		c.raise(Unknown, "the program's name is only known when the script runs")
 	case !strings.Contains(program.text, "/") || among(dir, systemDirs):
+	case c.justWritten(program):
+		c.raise(Unknown, "runs "+program.text+", which it has just written")
 	case among(dir, projectDirs) && c.inProject(program):
 		c.raise(Changes, "")
 	case c.inProject(program) && routine(c.name):
@@ -112,6 +114,9 @@ func (c *call) resolved(o options, text string) {
 		if f.value != nil && among(f.name, text) && f.value.kind == dynamic && !f.value.splits {
 			unknown--
 		}
+	}
+	if o.shortened {
+		c.raise(Unknown, "abbreviates an option")
 	}
 	if unknown > 0 {
 		c.unresolvable()
@@ -167,7 +172,7 @@ func (c *call) holdsCredentials(p string) bool {
 func (c *call) write(names ...word) {
 	for _, name := range names {
 		for _, p := range c.paths(name) {
-			c.Writes = append(c.Writes, p)
+			c.Writes, c.w.written[p] = append(c.Writes, p), c.w.written[p] || c.name != "chmod"
 			c.raise(Changes, "")
 			if !c.local(p) && !among(p, tempDirs) && p != "/tmp" || c.personal(p) {
 				c.raise(Destroys, "writes to "+p+", outside the working folder")
@@ -193,6 +198,12 @@ func (c *call) personal(p string) bool {
 func (c *call) inProject(name word) bool {
 	paths, known := c.st.resolve(name)
 	return known && !slices.ContainsFunc(paths, func(p string) bool { return !c.local(p) })
+}
+
+// justWritten reports whether an earlier command of the script writes the file.
+func (c *call) justWritten(file word) bool {
+	paths, _ := c.st.resolve(file)
+	return slices.ContainsFunc(paths, func(p string) bool { return c.w.written[p] })
 }
 
 // mention records the paths in arguments whose meaning is not known, so that a protected one is still noticed.

@@ -76,7 +76,7 @@ func (c *call) git() {
 		c.raise(Destroys, "rewrites or discards history")
 	default:
 		c.mention(o.operands)
-		c.raise(Unknown, "nothing is known of what git "+sub+" does")
+		c.raise(Unknown, "runs git "+sub+", whose effects are not known")
 	}
 }
 

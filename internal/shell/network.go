@@ -53,7 +53,7 @@ func (c *call) fetch() {
 	if slices.ContainsFunc(o.values("-X --request --method"), func(m word) bool { return !among(m.text, "GET HEAD") }) {
 		c.raise(Leaves, "asks another machine to change something")
 	}
-	if slices.ContainsFunc(c.args, func(a word) bool { return a.kind == dynamic }) {
+	if slices.ContainsFunc(c.args, func(a word) bool { return a.kind >= loose }) {
 		c.altered = true
 		c.raise(Leaves, "sends text that is only known when the script runs")
 	}

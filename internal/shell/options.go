@@ -15,6 +15,8 @@ type option struct {
 type options struct {
 	flags    []option
 	operands []word
+	// shortened is set if an option that takes a value was abbreviated, so that its value is among the operands.
+	shortened bool
 }
 
 // split reads args. The options in valued take a value. If stop is set, the first operand ends the options.
@@ -47,6 +49,7 @@ func split(args []word, valued string, stop bool) options {
 			o.flags = append(o.flags, option{arg.text, next()})
 		case arg.text[1] == '-':
 			o.flags = append(o.flags, option{name: arg.text})
+			o.shortened = o.shortened || option{name: arg.text}.is(valued)
 		default:
 			for j := 1; j < len(arg.text); j++ {
 				flag := option{name: "-" + arg.text[j:j+1]}

@@ -18,20 +18,22 @@ const between = "\x00"
 // A * stands for any text, spaces included. A final " *" also matches nothing, and so does ":*", its older spelling.
 type Pattern struct {
 	words []string
+	// colon is set if the pattern ended in ":*", which may also mean a colon, as in "npm run deploy:*".
+	colon bool
 }
 
 // Compile parses a pattern. It must be a single command: each command of a script is matched on its own.
 func Compile(pattern string) (*Pattern, error) {
 	text := strings.TrimSpace(pattern)
-	if prefix, ok := strings.CutSuffix(text, ":*"); ok {
-		text = prefix + " *"
-	}
 	p := &Pattern{}
+	if prefix, ok := strings.CutSuffix(text, ":*"); ok {
+		text, p.colon = prefix+" *", true
+	}
 	for written, err := range syntax.NewParser().WordsSeq(strings.NewReader(text)) {
 		if err != nil {
 			return nil, fmt.Errorf("shell pattern %q is not a single command (%w): write one rule for each command, such as \"git push *\"", pattern, err)
 		}
-		w := &walker{home: "~"}
+		w := &walker{home: "~", written: map[string]bool{}}
 		p.words = append(p.words, w.value(written, state{dirs: []string{""}}, frame{src: text}).text)
 	}
 	if len(p.words) == 0 {
@@ -49,6 +51,7 @@ func (p *Pattern) Covers(c Command) bool {
 	if c.altered || len(c.words) == 0 {
 		return false
 	}
+	p = &Pattern{words: p.words}
 	words := c.words
 	if c.elevated {
 		if len(c.via) == 0 || strings.Contains(p.words[0], "*") || !p.names(c) {
@@ -75,7 +78,7 @@ func (p *Pattern) names(c Command) bool { return slices.Contains(p.words, c.word
 func (p *Pattern) matches(line []string) bool {
 	pattern, text := strings.Join(p.words, between), strings.Join(line, between)
 	short, open := strings.CutSuffix(pattern, between+"*")
-	return wildcard(pattern, text) || open && wildcard(short, text)
+	return wildcard(pattern, text) || open && wildcard(short, text) || p.colon && wildcard(short+":*", text)
 }
 
 // wildcard matches text against a pattern in which * is any run of characters.
@@ -97,7 +100,7 @@ func wildcard(pattern, text string) bool {
 // It matches the command and each wrapper around it, whatever the program's folder or letter case,
 // with options in any order and place.
 func (p *Pattern) Catches(c Command) bool {
-	loosened := Pattern{words: slices.Clone(p.words)}
+	loosened := Pattern{words: slices.Clone(p.words), colon: p.colon}
 	loosened.words[0] = programName(p.words[0])
 	for _, words := range append(slices.Clip(c.via), c.words) {
 		if len(words) == 0 {

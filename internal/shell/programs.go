@@ -106,10 +106,10 @@ func buildTools() []row {
 		{"gcc|g++|cc|c++|clang|clang++", program{effect: Changes, writes: "-o", runs: "-wrapper -fplugin"}},
 		{"cmake", program{effect: Changes, writes: "-B --build", runs: "-E -P --install"}},
 		{"cargo build|b|test|t|check|c|clippy|fmt|doc|bench|run|tree|metadata|clean|nextest|fetch|init|new|update",
-			program{effect: Changes, text: "-p --features", writes: "--target-dir", runs: "--config"}},
+			program{effect: Changes, text: "-p --features --target", writes: "--target-dir", runs: "--config"}},
 		{"make|gmake|ninja|just|task|rake|tox|nox|mvn|mvnw|gradle|gradlew|sbt",
 			program{effect: Changes, operands: taskNames, reads: "-C -f --file --directory", runs: "--eval -E --command --execute"}},
-		{"npm test|t|start|ci|pack|init|version|dedupe, pnpm test|build|lint|typecheck|dev|start|format, yarn test|build|lint|typecheck|dev|start|format, bun test|build",
+		{"npm test|t|start|ci|version|dedupe, pnpm test|build|lint|typecheck|dev|start|format, yarn test|build|lint|typecheck|dev|start|format, bun test|build",
 			program{effect: Changes, runs: "--script-shell --registry --node-options"}},
 		{"npm run|run-script, pnpm run, yarn run, bun run, deno task, composer run|test",
 			program{effect: Changes, operands: taskNames, runs: "--script-shell --node-options"}},
@@ -152,6 +152,13 @@ func (c *call) classify() {
 	if len(c.args) == 1 && c.args[0].kind == exact && among(c.args[0].text, "--version --help") && c.familiar() {
 		return
 	}
+	if len(c.args) == 1 && among(c.name+c.args[0].text, "npm-v pnpm-v yarn-v java-version") || len(c.args) == 0 && c.name == "hostname" {
+		return
+	}
+	if sub, ok := strings.CutPrefix(c.name, "git-"); ok {
+		c.replace(append([]word{{text: "git"}, {text: sub}}, c.args...), "runs one of git's own programs directly")
+		return
+	}
 	if handle := c.handler(); handle != nil {
 		handle()
 	} else if !c.lookUp() {
@@ -172,7 +179,7 @@ func (c *call) unknown() {
 		c.tasks(c.args)
 		return
 	}
-	c.raise(Unknown, "nothing is known of what "+strings.Join(c.Args[:min(2, len(c.Args))], " ")+" does")
+	c.raise(Unknown, "runs "+c.Args[0]+" in a way whose effects are not known")
 }
 
 func (c *call) handler() func() {

@@ -85,7 +85,7 @@ func Parse(script, dir, home string) []Command { return ParseIn(script, dir, dir
 // ParseIn is [Parse] for a script that starts somewhere other than the top of its project.
 // Writing outside the project is not everyday work.
 func ParseIn(script, dir, project, home string) []Command {
-	w := &walker{root: slashed(project), home: slashed(home)}
+	w := &walker{root: slashed(project), home: slashed(home), written: map[string]bool{}}
 	w.script(script, state{dirs: []string{slashed(dir)}}, frame{})
 	if w.failure != "" {
 		return []Command{{Args: []string{"sh"}, Why: w.failure, altered: true}}

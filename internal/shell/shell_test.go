@@ -129,6 +129,8 @@ func TestPatterns(t *testing.T) {
 		{"git push *", "git commit -m push", false, false},
 		{"git push *", "echo 'git push' # git push", false, false},
 		{"git push *", "'git push' x", false, false},
+		{"npm run deploy:*", "npm run deploy:prod", true, false},
+		{"git push *", "/usr/lib/git-core/git-push", true, false},
 		{"git push", "git push origin", false, false},
 		{"git push --force *", "git push origin main -f", true, false},
 		{"git push --force *", "git push origin main", false, false},

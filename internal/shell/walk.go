@@ -12,7 +12,8 @@ import (
 type walker struct {
 	root, home   string
 	commands     []Command
-	failure      string // why the whole script cannot be judged
+	written      map[string]bool // the files whose contents the script has changed so far
+	failure      string          // why the whole script cannot be judged
 	steps, bytes int
 	jumps        state // where break, continue and return left from
 }
@@ -49,6 +50,13 @@ type outcome struct {
 func either(st state) outcome { return outcome{ok: st, failed: st} }
 
 func (o outcome) any() state { return o.ok.merge(o.failed) }
+
+// doubt forgets any exact words that a command prints, since it may not get to print them.
+func (o *outcome) doubt() {
+	if slices.ContainsFunc(o.prints, func(w word) bool { return w.kind < loose }) {
+		o.prints = nil
+	}
+}
 
 func (w *walker) fail(why string) {
 	if w.failure == "" {
@@ -137,6 +145,10 @@ func (w *walker) stmt(s *syntax.Stmt, st state, f frame) outcome {
 			w.note(f, ">", Reads, "")
 		}
 		w.commands[len(w.commands)-1].absorb(redirected)
+	}
+	if len(s.Redirs) > 0 {
+		out.doubt()
+		out.failed = out.failed.merge(st)
 	}
 	if s.Negated {
 		out.ok, out.failed = out.failed, out.ok

@@ -13,7 +13,8 @@ type kind int
 
 const (
 	exact   kind = iota
-	loose        // one of a known set: a glob's matches, the files that find lists, a number
+	glob         // as written, unless files match it
+	loose        // one of a known set, such as the files that find lists, or any number
 	dynamic      // anything
 )
 
@@ -169,7 +170,7 @@ func (w *walker) expand(written *syntax.Word, st state, f frame, split bool) []w
 
 func globbed(w word, active bool) word {
 	if active && (strings.ContainsAny(w.text, "*?") || strings.Contains(w.text, "[") && w.text != "[") {
-		w.kind = max(w.kind, loose)
+		w.kind = max(w.kind, glob)
 	}
 	return w
 }

@@ -54,7 +54,7 @@ func (c *call) unwrap(wr wrapper) {
 		wr.elevates = "gives " + c.name + " an option that is not known"
 	}
 	words := rest(o.operands, wr.skip)
-	if slices.ContainsFunc(c.args[:len(c.args)-len(words)], func(a word) bool { return a.splits }) {
+	if slices.ContainsFunc(c.args[:len(c.args)-len(words)], func(a word) bool { return a.splits || a.kind == glob || a.tree }) {
 		wr.elevates = notKnown
 	}
 	if c.name == "flock" && len(words) > 1 && among(words[0].text, "-c --command") {
@@ -102,6 +102,7 @@ func (c *call) replace(words []word, elevates string) {
 	if !among(c.name, "command builtin") {
 		out = outcome{ok: c.st.merge(out.any()), failed: c.st, prints: out.prints}
 	}
+	out.doubt()
 	c.wraps = &out
 }
 
@@ -152,10 +153,10 @@ func (c *call) shell() {
 func (c *call) script(file word, args []word, trusted bool) {
 	c.read(file)
 	c.mention(args)
-	if !trusted || !c.inProject(file) || file.kind != exact || file.text == "-" {
+	if !trusted || c.justWritten(file) || !c.inProject(file) || file.kind != exact || file.text == "-" {
 		c.raise(Unknown, "runs "+file.text+", whose contents cannot be seen")
 	}
-	c.tasks(append([]word{file.with(path.Base(file.text))}, rest(args[:min(1, len(args))], 0)...))
+	c.tasks(append([]word{file.with(path.Base(file.text))}, args[:min(1, len(args))]...))
 	c.resolved(options{}, "")
 }
 

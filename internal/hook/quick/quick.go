@@ -77,8 +77,8 @@ func answer(args []string) ([]byte, bool) {
 	}
 	input := Input()
 	e, err := hook.Host(args[1]).Decode(input.Message)
-	// An MCP call needs a look at the host's settings.
-	if input.Err != nil || err != nil || e.Moment == "" || e.ServerTool != "" {
+	// An MCP call needs a look at the host's settings, and so does an event from another host.
+	if input.Err != nil || err != nil || e.Moment == "" || e.ServerTool != "" || e.Host != hook.Host(args[1]) {
 		return nil, false
 	}
 	e.Locate()

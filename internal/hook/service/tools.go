@@ -106,6 +106,11 @@ func (e event) describe() (countersign.Tool, json.RawMessage) {
 		}
 	case readsFiles:
 		tool.Paths = []string{"include", "glob"}
+		home, _ := os.UserHomeDir()
+		searched := inDir(dir, cmp.Or(args.Text("path"), args.Text("dir_path")))
+		if slices.Contains([]string{"Grep", "grep_search", "search_file_content"}, e.Tool) && (offlimits.Within(home, searched) || args.Text("path") == "~") {
+			tool.Risk = countersign.Irreversible // it would read the credentials there too
+		}
 	case fetches:
 		tool.Trusted, tool.Destinations = false, []string{"url"}
 		if args.Get("url") == nil {
