@@ -154,6 +154,9 @@ func (c *call) copy() {
 	}
 	c.readTree(sources...)
 	for _, target := range targets {
+		if !c.w.spend(len(sources)) {
+			return
+		}
 		// Unless it is plainly a folder, the target may be the new name or the folder to put it in.
 		if base := path.Base(target.text); !strings.HasSuffix(target.text, "/") && base != "." && base != ".." {
 			c.write(target)

@@ -92,6 +92,7 @@ func TestAVariableThatMayHaveChangedIsNotTrusted(t *testing.T) {
 		"f=; : ${f:=b}; cat $f",
 		"f=b; g() { local f=a; }; g; cat $f",
 		"f=b; declare -n r=f; r=c; cat $f",
+		"find " + strings.Repeat("./", 200) + "../x -exec cat {} +",
 		"while true; do cd a; done; cat a",
 	} {
 		if !slices.ContainsFunc(parse(script), asks) {

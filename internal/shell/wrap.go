@@ -203,10 +203,14 @@ func (c *call) xargs() {
 
 // fill puts item in the place of each mark in words.
 func fill(words []word, mark string, item word) []word {
+	const longest = 256 // bounds what many marks expand to
+	if len(item.text) > longest {
+		item = unresolved(mark)
+	}
 	words = slices.Clone(words)
 	for i, w := range words {
 		if mark != "" && strings.Contains(w.text, mark) {
-			words[i] = word{text: strings.ReplaceAll(w.text, mark, item.text[:min(len(item.text), 256)]), kind: max(w.kind, item.kind, loose), tree: item.tree}
+			words[i] = word{text: strings.ReplaceAll(w.text, mark, item.text), kind: max(w.kind, item.kind, loose), tree: item.tree}
 		}
 	}
 	return words
