@@ -7,5 +7,8 @@ get_file_info: {risk: read, output: trusted}
 list_allowed_directories: {risk: read, output: trusted}
 create_directory: {risk: reversible, output: trusted}
 move_file: {risk: irreversible, output: trusted}
-edit_file: {risk: irreversible, output: untrusted}
-write_file: {risk: irreversible, output: trusted}
+edit_file: {risk: irreversible, output: untrusted, dry_run: dryRun}
+write_file:
+  risk: irreversible
+  output: trusted
+  preview: {tool: read_text_file, arguments: {path: args.path}, after: args.content, absent: ENOENT}
