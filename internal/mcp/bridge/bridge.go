@@ -111,15 +111,16 @@ func (b *bridge) take(ctx context.Context, line []byte) {
 		}
 		b.launch(ctx, m, line)
 	default:
+		if m.Method == wire.Canceled {
+			// The gateway hears of it first, or it would take the hang-up for a lost client.
+			defer b.forget(m.Params.Get("requestId"))()
+		}
 		// Neither a notification nor a response has an answer to carry a failure.
 		if resp, err := b.send(ctx, http.MethodPost, m, line); err == nil {
 			_ = resp.Body.Close()
 		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if cancel := b.flights[string(m.Params.Get("requestId"))]; cancel != nil && m.Method == wire.Canceled {
-			cancel()
-		}
 		if m.Method == wire.Initialized && b.session != "" && !b.listening {
 			b.listening = true
 			b.workers.Go(b.listen)
@@ -127,9 +128,24 @@ func (b *bridge) take(ctx context.Context, line []byte) {
 	}
 }
 
+// forget stops waiting for a request's answer, and returns what hangs up on it.
+func (b *bridge) forget(id []byte) context.CancelFunc {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	hangUp, waiting := b.flights[string(id)]
+	if delete(b.flights, string(id)); !waiting {
+		return func() {}
+	}
+	return hangUp
+}
+
 func (b *bridge) launch(ctx context.Context, m wire.Message, line []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.flights[string(m.ID)] != nil {
+		b.fail(m.ID, wire.Errorf(wire.CodeInvalidRequest, "nothing ran: a request with this id is still in flight; give each its own"))
+		return
+	}
 	if len(b.flights) >= maxRequests {
 		b.fail(m.ID, fmt.Errorf("nothing ran: %d requests are in flight; wait for their answers", maxRequests))
 		return
@@ -147,10 +163,11 @@ func (b *bridge) request(ctx context.Context, m wire.Message, line []byte) {
 	response, err := b.exchange(ctx, m, line)
 	// Before the answer, after which the client may use the id again.
 	b.mu.Lock()
+	_, wanted := b.flights[string(m.ID)]
 	delete(b.flights, string(m.ID))
 	b.mu.Unlock()
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || !wanted && m.Method != wire.Initialize:
 	case err != nil:
 		b.fail(m.ID, err)
 	default:
