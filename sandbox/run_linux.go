@@ -77,6 +77,8 @@ func (s *Sandbox) supervise(ctx context.Context, stop context.CancelCauseFunc, p
 	cmd := exec.CommandContext(ctx, s.host.bwrap, p.args...)
 	cmd.Env = []string{}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	// Until it is set up the sandbox would outlive bubblewrap, but is still in its group.
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.Stdout, cmd.Stderr = out.to(c.Stdout, nil), out.to(c.Stderr, &out.early)
 	disk := newDiskMeter(c.Write)
 	report, err := start(cmd, p, c.Stdin)
@@ -94,6 +96,13 @@ func (s *Sandbox) supervise(ctx context.Context, stop context.CancelCauseFunc, p
 	helpCtx, done := context.WithCancel(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
 	helpers.Go(func() { w.watch(helpCtx, stop) })
+	helpers.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-helpCtx.Done():
+		}
+		w.kill()
+	})
 	if s.proxy != nil {
 		if l, err := net.FileListener(shared[3]); err != nil {
 			stop(fmt.Errorf("sandbox: starting the proxy: %w", err))

@@ -224,6 +224,18 @@ func TestConfinedChildrenDieWithTheCommand(t *testing.T) {
 	}
 }
 
+// bubblewrap ties the sandbox's life to ours only once it has set it up.
+func TestALimitThatComesDuringSetUpStillKills(t *testing.T) {
+	dir := t.TempDir()
+	for limit := time.Millisecond; limit < 60*time.Millisecond; limit += limit / 4 {
+		s := newSandbox(t, sandbox.Options{Write: []string{dir}, Limits: sandbox.Limits{Time: limit}})
+		result, _ := run(t, s, "sh", "-c", "sleep 10; touch survived")
+		if _, err := os.Stat(dir + "/survived"); err == nil || result.Killed == "" {
+			t.Fatalf("after %v: %+v, %v", limit, result, err)
+		}
+	}
+}
+
 func TestConfinedProcessInheritsNothing(t *testing.T) {
 	t.Setenv("CANARY", "canary")
 	var out strings.Builder

@@ -31,6 +31,8 @@ type watcher struct {
 	proc    *os.File
 	scratch []*os.File // its /tmp and /dev/shm
 	disk    *diskMeter
+	// wrote is what the kernel had charged the processes for writing, at the last check.
+	wrote Size
 }
 
 func (w *watcher) watch(ctx context.Context, stop context.CancelCauseFunc) {
@@ -89,14 +91,18 @@ func (w *watcher) check() error {
 		return err
 	}
 	var threads, ticks, pages int64
+	var wrote Size
 	headless := false
 	for _, pid := range pids {
 		field, running := w.stat(pid)
 		ticks += field(14) + field(15) + field(16) + field(17)
 		threads += field(20)
 		pages += field(24)
+		wrote += sum(w.path(pid, "io"), "write_bytes")
 		headless = headless || !running && field(20) > 1 // its first thread ended, and shows no memory
 	}
+	// Free space alone would miss writes while someone else deletes as much.
+	w.disk.most, w.wrote = w.disk.most+max(wrote-w.wrote, 0), wrote
 	switch {
 	case threads-1 > int64(w.limits.Processes): // one is bubblewrap's
 		return overLimit("process", w.limits.Processes)
@@ -116,11 +122,11 @@ func (w *watcher) memory(pids []string) (total Size) {
 	for _, pid := range pids {
 		threads, _ := os.ReadDir(w.path(pid, "task"))
 		for _, thread := range threads {
-			n := kilobytes(w.path(pid, "task", thread.Name(), "smaps_rollup"), "Pss_Anon", "Pss_Shmem", "SwapPss")
+			n := sum(w.path(pid, "task", thread.Name(), "smaps_rollup"), "Pss_Anon", "Pss_Shmem", "SwapPss")
 			if n == 0 { // a process can close that file to us, but not this one
-				n = kilobytes(w.path(pid, "task", thread.Name(), "status"), "RssAnon", "RssShmem", "VmSwap")
+				n = sum(w.path(pid, "task", thread.Name(), "status"), "RssAnon", "RssShmem", "VmSwap")
 			}
-			if total += n; n > 0 {
+			if total += n << 10; n > 0 {
 				break
 			}
 		}
@@ -128,13 +134,14 @@ func (w *watcher) memory(pids []string) (total Size) {
 	return total
 }
 
-func kilobytes(path string, keys ...string) (total Size) {
+// sum adds up the numbers under some keys in a file of /proc.
+func sum(path string, keys ...string) (total Size) {
 	data, _ := os.ReadFile(path)
 	for _, key := range keys {
 		_, rest, _ := strings.Cut(string(data), "\n"+key+":")
-		value, _, _ := strings.Cut(rest, "kB")
-		n, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
-		total += Size(n << 10)
+		value, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.ParseInt(strings.Trim(value, " \tkB"), 10, 64)
+		total += Size(n)
 	}
 	return total
 }
@@ -166,6 +173,14 @@ func (w *watcher) unlinked() (total Size) {
 		}
 	}
 	return total
+}
+
+// kill ends the sandbox's first process, and so all of them.
+func (w *watcher) kill() {
+	if fd, err := unix.Openat(int(w.proc.Fd()), "1", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have ended already
+		_ = unix.Close(fd)
+	}
 }
 
 // drain waits until the kernel has killed what the command left running.
