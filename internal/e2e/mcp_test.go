@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -194,7 +195,7 @@ func TestConformance(t *testing.T) {
 			in := e2e.Serve(t, e2e.Callers+fmt.Sprintf("servers:\n  reference: {url: %q, tools: {\"*\": {risk: read}}}\n",
 				referenceServer(t, version == "2026-07-28")))
 			cmd := exec.CommandContext(t.Context(), suite, "server", "--url", withToken(t, in.Agents), "--requirements", version)
-			cmd.Env, cmd.Dir = append(in.Env, "NO_COLOR=1"), in.Home
+			cmd.Env, cmd.Dir = slices.Concat(in.Env, []string{"NO_COLOR=1"}), in.Home
 			out, err := cmd.CombinedOutput()
 			passed, failed := scored(t, filepath.Join(filepath.Dir(suite), "..", "@modelcontextprotocol", "conformance", "requirements", version+".yaml"), string(out))
 			if t.Logf("%d/%d scored checks passed", passed, passed+failed); err != nil || passed != checks || failed > 0 {
