@@ -66,10 +66,17 @@ func answer(args []string) ([]byte, bool) {
 		return nil, false
 	}
 	file := os.Getenv("COUNTERSIGN_CONFIG")
-	if len(args) == 4 && args[2] == "--config" {
-		file = args[3]
-	} else if len(args) != 2 {
+	switch flag := args[2:]; {
+	case len(flag) == 2 && flag[0] == "--config":
+		file = flag[1]
+	case len(flag) == 1 && strings.HasPrefix(flag[0], "--config="):
+		file = strings.TrimPrefix(flag[0], "--config=")
+	case len(flag) > 0:
 		return nil, false
+	case file == "":
+		if dir, err := os.UserConfigDir(); err == nil {
+			file = filepath.Join(dir, "countersign", "countersign.yaml")
+		}
 	}
 	address, token, ok := locate(file)
 	if !ok {
