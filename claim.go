@@ -51,9 +51,13 @@ func (a *attempt) digest() string {
 
 // locks names all that the call's steps read and then write.
 func (a *attempt) locks() []string {
-	locks := []string{ledger.Root(a.rec.Run)}
+	locks := append(make([]string, 0, 3), ledger.Root(a.rec.Run))
 	if a.rec.Key != "" {
 		locks = append(locks, a.rec.Key)
+	}
+	if a.rec.Fingerprint != "" && (a.rec.Key != "" || a.rec.Risk != Read) {
+		// A shared store looks up what is locked in the round trip that locks it.
+		locks = append(locks, a.rec.Fingerprint)
 	}
 	if a.rec.Grant != "" {
 		locks = append(locks, a.rec.Grant)

@@ -92,6 +92,14 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 			if err := reportable(stored); err != nil {
 				return err
 			}
+		} else if rec.Stored && (abandoned || rec.Node != g.store.Node()) {
+			// A try that seemed to fail may have committed, or the other nodes may
+			// have given this one up, and a person freed the key.
+			stored, err := tx.Call(rec.ID)
+			if stored == nil || stored.Status != Running && !stored.Unreported {
+				return err
+			}
+			ended.Key, ended.Joinable = stored.Key, ended.Joinable && stored.Joinable
 		}
 		run, root, err := g.family(tx.Run, rec.Caller, rec.Run)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/store"
+	"github.com/countersign-dev/countersign/internal/store/pgdriver"
 )
 
 // A spy is a tool that remembers what it was given.
@@ -73,19 +74,26 @@ var (
 type world struct {
 	*store.Store
 	t       *testing.T
-	path    string
+	path    string // a file, or with -postgres a URL
 	ahead   atomic.Int64
 	failing atomic.Bool
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, path: filepath.Join(t.TempDir(), "gate.db")}
+	if *onPostgres {
+		w.path = cluster.URL(t)
+	}
 	w.open()
 	return w
 }
 
 func (w *world) open() {
-	s, err := store.OpenSQLite(w.t.Context(), w.path, store.Options{Now: func() time.Time { return time.Now().Add(time.Duration(w.ahead.Load())) }})
+	open := store.OpenSQLite
+	if *onPostgres {
+		open = pgdriver.Open
+	}
+	s, err := open(w.t.Context(), w.path, store.Options{Now: func() time.Time { return time.Now().Add(time.Duration(w.ahead.Load())) }})
 	check(w.t, err)
 	w.Store = s
 	w.t.Cleanup(func() { check(w.t, s.Close()) })

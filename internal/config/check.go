@@ -19,7 +19,7 @@ import (
 
 // check finds the faults that no single value shows.
 func (c *Config) check() []error {
-	return slices.Concat(c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkRules(), c.checkTimes(), c.checkModel())
+	return slices.Concat(c.checkStore(), c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkRules(), c.checkTimes(), c.checkModel())
 }
 
 func (c *Config) checkListen() (problems []error) {

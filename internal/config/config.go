@@ -12,6 +12,8 @@ import (
 type Config struct {
 	State       Path                  `yaml:"state" value:"client" doc:"The folder for the SQLite file, keys and local credentials. Default: the user's state folder."`
 	Database    string                `yaml:"database" doc:"A PostgreSQL URL, for several nodes. Default: SQLite in the state folder."`
+	DatabaseKey string                `yaml:"database_key" value:"secret" doc:"The key of the PostgreSQL store as 64 hex digits, the same on every node. Default: it is kept in the database."`
+	Retention   Retention             `yaml:"retention" doc:"How long records are kept. Default: for ever."`
 	Listen      Listen                `yaml:"listen" doc:"Where the two listeners are."`
 	Mode        string                `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have been stopped, and stops nothing."`
 	Taint       string                `yaml:"taint" enum:"guarded,strict" doc:"strict denies every external call in a run that has read untrusted content."`

@@ -91,7 +91,7 @@ func (s *Server) reloadable(cfg *config.Config) error {
 	for _, setting := range []struct {
 		name     string
 		was, now any
-	}{{"state", first.State, cfg.State}, {"database", first.Database, cfg.Database}, {"listen", first.Listen, cfg.Listen}} {
+	}{{"state", first.State, cfg.State}, {"database", first.Database + first.DatabaseKey, cfg.Database + cfg.DatabaseKey}, {"listen", first.Listen, cfg.Listen}} {
 		if !reflect.DeepEqual(setting.was, setting.now) {
 			fixed = append(fixed, setting.name)
 		}

@@ -155,7 +155,7 @@ func (s *Server) open(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	if s.Store, err = OpenStore(ctx, cfg, store.Options{}); err != nil {
+	if s.Store, err = OpenStore(ctx, cfg, store.Options{Log: s.log}); err != nil {
 		return err
 	}
 	s.onClose = append(s.onClose, func() {
@@ -170,14 +170,6 @@ func (s *Server) open(ctx context.Context, cfg *config.Config) error {
 	s.adopt(first)
 	s.alive, s.endRequests = context.WithCancel(context.WithoutCancel(ctx))
 	return s.Gate.Register(s.opts.Tools...)
-}
-
-// OpenStore opens the database that a config names.
-func OpenStore(ctx context.Context, cfg *config.Config, opts store.Options) (*store.Store, error) {
-	if cfg.Database != "" {
-		return nil, cfg.Errorf("database", "this build keeps its data in SQLite only; remove the setting")
-	}
-	return store.OpenSQLite(ctx, cfg.StateDir().Database(), opts)
 }
 
 // Config returns the config in force. Do not change it.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,6 +36,8 @@ type batch struct {
 	tallied bool
 
 	staged staged
+	// pipe is nil in an exclusive store.
+	pipe *pipe
 }
 
 // staged holds a step's writes until it has returned without an error.
@@ -83,7 +86,7 @@ func (b *batch) run(steps []*step) error {
 	if err := b.writeHead(); err != nil {
 		return err
 	}
-	return b.s.dialect.commit(b.ctx, &b.s.writer, b.sync)
+	return b.s.dialect.commit(b)
 }
 
 func (b *batch) try(run func(ledger.Tx) error) (err error) {
@@ -159,7 +162,7 @@ func (b *batch) begin() error {
 		return b.err
 	}
 	b.begun = true
-	if b.fail(b.s.dialect.begin(b.ctx, &b.s.writer, b.locks)); b.err != nil {
+	if b.fail(b.s.dialect.begin(b)); b.err != nil {
 		return b.err
 	}
 	if b.s.head != nil {
@@ -179,12 +182,21 @@ func (b *batch) exec(query string, args ...any) (sql.Result, error) {
 	if err := b.begin(); err != nil {
 		return nil, err
 	}
+	if b.pipe != nil {
+		b.s.shared.queue(b, query, args...)
+		return driver.RowsAffected(1), nil // begin has made the one check that rests on this
+	}
 	return b.s.writer.exec(b.ctx, query, args...)
 }
 
 func (b *batch) query(query string, args ...any) (*sql.Rows, error) {
 	if err := b.begin(); err != nil {
 		return nil, err
+	}
+	if b.pipe != nil {
+		if b.fail(b.s.shared.flush(b)); b.err != nil {
+			return nil, b.err
+		}
 	}
 	rows, err := b.s.writer.query(b.ctx, query, args...)
 	b.fail(err)

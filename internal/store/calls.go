@@ -43,10 +43,16 @@ func (s *Store) Call(ctx context.Context, id string) (*ledger.Call, error) {
 func (b *batch) Call(id string) (*ledger.Call, error) { return querier(b.query).call(id) }
 
 func (b *batch) Keyed(key string) (*ledger.Call, error) {
+	if b.pipe.lacks(key) {
+		return nil, nil
+	}
 	return first(all(b.query, scanCall, selectCalls+` WHERE idempotency = ?`, key))
 }
 
 func (b *batch) Joinable(fingerprint string) ([]*ledger.Call, error) {
+	if b.pipe.lacks(fingerprint) {
+		return nil, nil
+	}
 	return all(b.query, scanCall, selectCalls+` WHERE joinable = ? ORDER BY id`, fingerprint)
 }
 
@@ -125,6 +131,7 @@ func (b *batch) writeCall(call *ledger.Call) error {
 	if callNumber(call.ID) == 0 {
 		return fmt.Errorf("%q is not a call id from NewID", call.ID)
 	}
+	b.pipe.saw(call)
 	bare := *call
 	bare.Arguments, bare.Result = nil, nil
 	body, err := marshal(&bare)

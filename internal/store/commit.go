@@ -126,6 +126,10 @@ func (c *committer) gather() []*step {
 
 // commit runs steps as one transaction, and sets the error of each.
 func (s *Store) commit(steps []*step) {
+	if s.shared != nil && !s.closed {
+		s.shared.transact(steps)
+		return
+	}
 	err := errors.New("it is closed")
 	if !s.closed {
 		b := newBatch(s, steps)

@@ -126,7 +126,10 @@ func (s *Store) span(ctx context.Context, q LogQuery) (low, high int64, err erro
 	read := s.reader(ctx)
 	low, err = first(all(read, scanInt, `SELECT id FROM audit ORDER BY id LIMIT 1`))
 	high, errHigh := first(all(read, scanInt, `SELECT id FROM audit ORDER BY id DESC LIMIT 1`))
-	if err = errors.Join(err, errHigh); err != nil {
+	if err = errors.Join(err, errHigh); err == nil && s.shared != nil {
+		err = s.shared.settle(ctx, high)
+	}
+	if err != nil {
 		return 0, 0, err
 	}
 	if q.Newest && q.Cursor > 0 {

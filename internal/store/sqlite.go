@@ -125,8 +125,8 @@ func (*sqlite) rewrite(query string) string { return query }
 
 func (*sqlite) snapshot() sql.IsolationLevel { return sql.LevelDefault }
 
-func (*sqlite) begin(ctx context.Context, w *writer, _ []string) error {
-	_, err := w.exec(ctx, `BEGIN IMMEDIATE`)
+func (*sqlite) begin(b *batch) error {
+	_, err := b.s.writer.exec(b.ctx, `BEGIN IMMEDIATE`)
 	return err
 }
 
@@ -134,9 +134,10 @@ func (*sqlite) begin(ctx context.Context, w *writer, _ []string) error {
 // adds to NORMAL. That pragma cannot be changed once a transaction has begun,
 // and only then is it known whether a step needs it. SQLite takes no locks on
 // the log file, so a second descriptor does not disturb it.
-func (d *sqlite) commit(ctx context.Context, w *writer, sync bool) error {
-	_, err := w.exec(ctx, `COMMIT`)
-	if err != nil || !sync {
+func (d *sqlite) commit(b *batch) error {
+	w := &b.s.writer
+	_, err := w.exec(b.ctx, `COMMIT`)
+	if err != nil || !b.sync {
 		return err
 	}
 	if d.wal == nil || w.fresh {
@@ -150,13 +151,15 @@ func (d *sqlite) commit(ctx context.Context, w *writer, sync bool) error {
 	return d.wal.Sync()
 }
 
-// register continues the file's one chain. The lock shows that whoever held
-// calls before is gone.
+// register continues the file's live chain, which a restored file lacks. The lock
+// shows that whoever held calls before is gone.
 func (*sqlite) register(ctx context.Context, s *Store) (int64, error) {
-	const node = 1
 	var zero audit.Hash
-	_, err := s.db.ExecContext(ctx, `INSERT INTO nodes (id, seen, alive, seq, hash, base_seq, base_hash) VALUES (?, ?, 1, 0, ?, 0, ?)
-		ON CONFLICT (id) DO NOTHING`, node, s.Now().UnixMilli(), zero[:], zero[:])
+	node, err := first(all(s.reader(ctx), scanInt, `SELECT id FROM nodes WHERE alive = 1`))
+	if node == 0 && err == nil {
+		node, err = first(all(s.reader(ctx), scanInt, `INSERT INTO nodes (seen, alive, seq, hash, base_seq, base_hash)
+			VALUES (?, 1, 0, ?, 0, ?) RETURNING id`, s.Now().UnixMilli(), zero[:], zero[:]))
+	}
 	if err == nil {
 		_, err = s.db.ExecContext(ctx, `UPDATE calls SET node = ? WHERE node IS NOT NULL`, ledger.Orphaned)
 	}

@@ -1,15 +1,17 @@
-// Package store keeps the ledger in SQL. All that differs between databases is
-// behind the dialect interface.
+// Package store keeps the ledger in SQL. What differs between databases is in
+// sqlite.go, and in postgres.go with the files that it names.
 //
 // Writes are grouped: commit.go gathers the steps of concurrent callers into one
 // transaction, and batch.go runs them.
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,10 +28,10 @@ type dialect interface {
 	exclusive() bool
 	// rewrite adapts a statement whose parameters are question marks.
 	rewrite(query string) string
-	// begin starts a write transaction that holds the sorted locks, and commit
-	// ends it. If sync is set, it is on disk when commit returns.
-	begin(ctx context.Context, w *writer, locks []string) error
-	commit(ctx context.Context, w *writer, sync bool) error
+	// begin starts a write transaction that holds the batch's locks, and commit
+	// ends it. If the batch asks for a sync, it is on disk when commit returns.
+	begin(b *batch) error
+	commit(b *batch) error
 	// snapshot is the isolation level at which reads see one moment.
 	snapshot() sql.IsolationLevel
 	// register makes this process a node, and returns its id.
@@ -44,6 +46,18 @@ type Options struct {
 	ReadOnly bool
 	// Now replaces the clock.
 	Now func() time.Time
+	// Log hears of what happens in the background. The default is slog's.
+	Log *slog.Logger
+	// Key is the key of a PostgreSQL store that does not hold its own.
+	Key []byte
+	// Lease is how long a node may be silent before the others take it for dead.
+	// The default is ten seconds.
+	Lease time.Duration
+	// Checkpoint is the file of [Store.KeepCheckpoint], which Verify also reads.
+	Checkpoint string
+
+	// idle opens the store without becoming one of its nodes.
+	idle bool
 }
 
 // A Store is a [ledger.Store], and gives the log to those who read it.
@@ -54,6 +68,10 @@ type Store struct {
 	key     []byte
 	node    atomic.Int64
 	lastID  atomic.Int64
+	// shared is the dialect if other nodes write too, and skew how far the
+	// database's clock is then ahead of ours.
+	shared *postgres
+	skew   atomic.Int64
 
 	statements sync.Map // query -> *sql.Stmt
 	watchers   watchers
@@ -72,11 +90,15 @@ func start(ctx context.Context, db *sql.DB, d dialect, m migrator, key []byte, o
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
+	opts.Log = cmp.Or(opts.Log, slog.Default())
 	s := &Store{db: db, dialect: d, opts: opts, key: key, stop: make(chan struct{})}
 	s.close = sync.OnceValue(s.shutDown)
 	s.init(s)
+	if s.shared, _ = d.(*postgres); s.shared != nil {
+		s.shared.s = s
+	}
 	err := m.migrate(ctx, db, opts.ReadOnly)
-	if err == nil && !opts.ReadOnly {
+	if err == nil && !opts.ReadOnly && !opts.idle {
 		err = s.join(ctx)
 	}
 	if err != nil {
@@ -98,6 +120,9 @@ func (s *Store) join(ctx context.Context) error {
 	}
 	s.lastID.Store(last >> nodeBits)
 	s.stopped.Go(s.housekeep)
+	if s.shared != nil {
+		s.shared.attend()
+	}
 	return nil
 }
 
@@ -108,11 +133,14 @@ func (s *Store) shutDown() error {
 	close(s.stop)
 	s.stopped.Wait()
 	var err error
-	if !s.opts.ReadOnly {
+	if !s.opts.ReadOnly && !s.opts.idle {
 		err = s.submit(&step{locks: []string{talliesLock}, exec: func(b *batch) error {
 			s.closed = true
 			return b.flush()
 		}})
+		if s.shared != nil {
+			err = errors.Join(err, s.shared.leave())
+		}
 	}
 	s.writer.disconnect()
 	return errors.Join(err, s.db.Close(), s.dialect.close())
@@ -121,8 +149,8 @@ func (s *Store) shutDown() error {
 // Node returns the id of this process among those that share the database.
 func (s *Store) Node() int64 { return s.node.Load() }
 
-// Now returns the time in UTC.
-func (s *Store) Now() time.Time { return s.opts.Now().UTC() }
+// Now returns the time in UTC, by the clock of a database that nodes share.
+func (s *Store) Now() time.Time { return s.opts.Now().Add(time.Duration(s.skew.Load())).UTC() }
 
 // Key returns the secret that the gate's keys derive from.
 func (s *Store) Key() []byte { return s.key }
@@ -136,7 +164,7 @@ const (
 
 // NewID returns an id that sorts after all that this node has made.
 func (s *Store) NewID(prefix string) string {
-	for now := time.Now().UnixMicro(); ; {
+	for now := time.Now().UnixMicro() + s.skew.Load()/1000; ; {
 		last := s.lastID.Load()
 		if next := max(now, last+1); s.lastID.CompareAndSwap(last, next) {
 			digits := strconv.FormatInt(next<<nodeBits|s.Node()&(1<<nodeBits-1), 36)

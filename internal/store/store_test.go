@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -32,6 +31,7 @@ func everyDatabase(t *testing.T, test func(*testing.T, opener)) {
 			return s
 		})
 	})
+	t.Run("postgres", func(t *testing.T) { test(t, onPostgres(t, Cluster.URL(t), nil)) })
 }
 
 func must[T any](value T, err error) T {
@@ -269,11 +269,11 @@ type syncCounter struct {
 	syncs int
 }
 
-func (c *syncCounter) commit(ctx context.Context, w *writer, sync bool) error {
-	if sync {
+func (c *syncCounter) commit(b *batch) error {
+	if b.sync {
 		c.syncs++
 	}
-	return c.dialect.commit(ctx, w, sync)
+	return c.dialect.commit(b)
 }
 
 func TestStepsThatQueueBehindACommitShareOneSync(t *testing.T) {

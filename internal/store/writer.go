@@ -16,16 +16,23 @@ type writer struct {
 	fresh bool
 }
 
+func (w *writer) connect(ctx context.Context) error {
+	if w.conn != nil {
+		return nil
+	}
+	conn, err := w.store.db.Conn(ctx)
+	if err == nil {
+		w.conn, w.statements, w.fresh = conn, map[string]*sql.Stmt{}, true
+	}
+	return err
+}
+
 func (w *writer) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 	if stmt := w.statements[query]; stmt != nil {
 		return stmt, nil
 	}
-	if w.conn == nil {
-		conn, err := w.store.db.Conn(ctx)
-		if err != nil {
-			return nil, err
-		}
-		w.conn, w.statements, w.fresh = conn, map[string]*sql.Stmt{}, true
+	if err := w.connect(ctx); err != nil {
+		return nil, err
 	}
 	stmt, err := w.conn.PrepareContext(ctx, w.store.dialect.rewrite(query)) // closed by disconnect
 	if err == nil {

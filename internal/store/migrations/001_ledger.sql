@@ -23,7 +23,7 @@ CREATE TABLE audit (
 );
 
 CREATE TABLE runs (
-    id     TEXT PRIMARY KEY,
+    id     {sorted} PRIMARY KEY,
     tenant TEXT NOT NULL,
     person TEXT NOT NULL,
     active BIGINT NOT NULL,
