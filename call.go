@@ -87,7 +87,7 @@ type attempt struct {
 //
 // If ctx ends, a read is canceled. A write that has started carries on, and
 // Call returns when it ends; see [ErrCanceled].
-func (g *Gate) Call(ctx context.Context, caller Caller, call Call) (Result, error) {
+func (g *Gate) Call(ctx context.Context, caller Caller, call Call) (res Result, err error) {
 	if err := need(caller, Agent); err != nil {
 		return Result{}, err
 	}
@@ -97,6 +97,11 @@ func (g *Gate) Call(ctx context.Context, caller Caller, call Call) (Result, erro
 	defer g.work.Done()
 
 	a := g.begin(caller, call)
+	if g.tracer != nil {
+		var end func(string, Result, error)
+		a.call.Meta, end = g.tracer.Call(ctx, caller, call.Meta)
+		defer func() { end(a.toolName(), res, err) }()
+	}
 	if err := a.admit(ctx); err != nil {
 		return Result{}, err
 	}
@@ -106,7 +111,7 @@ func (g *Gate) Call(ctx context.Context, caller Caller, call Call) (Result, erro
 	if !a.refused() && call.Preview {
 		return a.previewForModel(ctx)
 	}
-	err := a.proceed(ctx)
+	err = a.proceed(ctx)
 	if late, ok := errors.AsType[*unrecorded](err); ok {
 		// The effect has happened, so an error would only invite a retry.
 		g.log.Error("an outcome could not be recorded", "call", a.rec.ID, "error", err)

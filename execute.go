@@ -1,6 +1,7 @@
 package countersign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,8 +47,14 @@ func (a *attempt) execute(caller context.Context) error {
 func (a *attempt) invoke(ctx context.Context) (out Output, err error) {
 	ctx, cancel := context.WithTimeout(ctx, a.tool.Timeout)
 	defer cancel()
+	req := a.request()
+	if tracer := a.gate.tracer; tracer != nil {
+		var end func(bool)
+		ctx, req.Meta, end = tracer.Run(ctx, a.rec.ID, a.toolName(), req.Meta, cmp.Or(a.parent, a).call.Meta)
+		defer func() { end(err != nil || out.Failed) }()
+	}
 	defer recovered(&err)
-	out, err = a.tool.Run(ctx, a.request())
+	out, err = a.tool.Run(ctx, req)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("it did not answer in time: %w", err)
 	}

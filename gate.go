@@ -38,6 +38,8 @@ type Options struct {
 	Console string
 	// Logger hears of failures in background work. The default is slog's.
 	Logger *slog.Logger
+	// Tracer, if set, times calls and their tools.
+	Tracer Tracer
 }
 
 // A Policy is what an operator decides. The zero Policy is a safe one.
@@ -88,6 +90,7 @@ type Gate struct {
 	store   Store
 	console string
 	log     *slog.Logger
+	tracer  Tracer
 	sealer  cipher.AEAD
 	// boundaryKey makes the marks around untrusted text unpredictable.
 	boundaryKey string
@@ -113,6 +116,7 @@ func New(opts Options) (*Gate, error) {
 		store:   opts.Store,
 		console: strings.TrimSuffix(opts.Console, "/"),
 		log:     cmp.Or(opts.Logger, slog.Default()),
+		tracer:  opts.Tracer,
 		closing: make(chan struct{}),
 	}
 	g.boundaryKey = string(g.sign("boundary"))

@@ -29,6 +29,7 @@ func commands(a *app) []*cobra.Command {
 		a.auditCommand(),
 		a.policyCommand(),
 		a.configCommand(),
+		a.notifyCommand(),
 		a.execCommand(),
 		a.workspaceCommand(),
 		a.undoCommand(),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -37,7 +36,7 @@ func (a *app) serveCommand() *cobra.Command {
 			}
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			s, err := server.Start(ctx, server.Options{Config: cfg, Version: version(), Log: newLogger()})
+			s, err := server.Start(ctx, server.Options{Config: cfg, Version: version(), Log: server.NewLogger(os.Stderr, cfg.Log)})
 			if err != nil {
 				return err
 			}
@@ -56,13 +55,9 @@ func (a *app) serveCommand() *cobra.Command {
 			return s.Run(ctx)
 		},
 	}
-	cmd.Flags().BoolVar(&background, "background", false, "print no credentials, and use only the config that --config names")
-	_ = cmd.Flags().MarkHidden("background")
+	cmd.Flags().BoolVar(&background, "background", false, "for a service: print no credentials, and use only the config that --config names")
 	return cmd
 }
-
-// newLogger logs to standard error. Its handler quotes what is not printable.
-func newLogger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
 
 // welcome says where the server is, and how to connect and approve.
 func (a *app) welcome(w io.Writer, s *server.Server) {

@@ -33,6 +33,10 @@ type Config struct {
 	Unprotected []string              `yaml:"unprotected_paths" doc:"Exceptions to the well-known credential and settings files that are protected."`
 	Secrets     Secrets               `yaml:"secrets" doc:"What is scrubbed, besides the credentials in this file."`
 	Hooks       Hooks                 `yaml:"hooks" doc:"How the tools that coding agents run themselves are guarded."`
+	Notify      map[string]Channel    `yaml:"notify" doc:"Where to send word of calls that need a person, by name."`
+	Log         Log                   `yaml:"log" doc:"How the server logs."`
+	Metrics     *Metrics              `yaml:"metrics" doc:"Serve Prometheus metrics at /metrics on the console listener."`
+	Traces      *Traces               `yaml:"traces" doc:"Send OpenTelemetry spans to a collector."`
 	Drain       time.Duration         `yaml:"drain" doc:"How long running calls may take to finish at shutdown. Default: 30s."`
 
 	// File is the absolute path of the file, or "" for the defaults.

@@ -85,10 +85,13 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 		}
 	})
 	guarded := site.Guard(l.mux)
+	if l.wrap != nil {
+		guarded = l.wrap(guarded)
+	}
 	l.http = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/healthz" { // a load balancer's probe has any Host
-				s.health(w)
+			if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" { // a load balancer's probe has any Host
+				s.health(w, r)
 			} else {
 				guarded.ServeHTTP(w, r)
 			}
@@ -125,12 +128,14 @@ func (s *Server) status() api.Status {
 	return status
 }
 
-func (s *Server) health(w http.ResponseWriter) {
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	code, word := http.StatusOK, "ok"
 	if s.draining.Load() {
 		code, word = http.StatusServiceUnavailable, "draining"
 	} else if !s.upstreams.ready() {
 		code, word = http.StatusServiceUnavailable, "starting"
+	} else if r.URL.Path == "/readyz" && !s.storeAnswers(r.Context()) {
+		code, word = http.StatusServiceUnavailable, "no store"
 	}
 	w.Header().Set("Server", "countersign")
 	w.Header().Set("Content-Type", "application/json")

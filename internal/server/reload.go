@@ -91,7 +91,8 @@ func (s *Server) reloadable(cfg *config.Config) error {
 	for _, setting := range []struct {
 		name     string
 		was, now any
-	}{{"state", first.State, cfg.State}, {"database", first.Database + first.DatabaseKey, cfg.Database + cfg.DatabaseKey}, {"listen", first.Listen, cfg.Listen}} {
+	}{{"state", first.State, cfg.State}, {"database", first.Database + first.DatabaseKey, cfg.Database + cfg.DatabaseKey}, {"listen", first.Listen, cfg.Listen},
+		{"log", first.Log, cfg.Log}, {"traces", first.Traces, cfg.Traces}} {
 		if !reflect.DeepEqual(setting.was, setting.now) {
 			fixed = append(fixed, setting.name)
 		}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/countersign-dev/countersign"
@@ -58,6 +59,8 @@ type Server struct {
 
 	opts Options
 	log  *slog.Logger
+	// logGate is the Gate, for goroutines that log before it is open.
+	logGate atomic.Pointer[countersign.Gate]
 	// live is the config in force, and configError why a newer one is not.
 	live        atomic.Pointer[live]
 	configError atomic.Pointer[string]
@@ -103,6 +106,8 @@ type listener struct {
 	mux *http.ServeMux
 	// fallback gets what nothing else matches.
 	fallback http.Handler
+	// wrap, if set, goes around all of its handlers.
+	wrap func(http.Handler) http.Handler
 
 	base func(*http.ServeMux, api.Options) huma.API
 	socket
@@ -115,6 +120,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s.upstreams = upstreams{func() bool { return true }, func(context.Context) {}, func() []api.ServerHealth { return nil }, func() {}}
 	s.agents = &listener{sources: []auth.Source{&s.Tokens}, mux: http.NewServeMux(), base: api.Agents}
 	s.console = &listener{sources: []auth.Source{&s.Tokens}, mux: http.NewServeMux(), base: api.Console}
+	s.scrubLog()
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close(ctx))
@@ -163,7 +169,7 @@ func (s *Server) open(ctx context.Context, cfg *config.Config) error {
 			s.log.Error("the store did not close cleanly", "error", err)
 		}
 	})
-	s.Gate, err = countersign.New(countersign.Options{Store: s.Store, Policy: first.policy, Console: cmp.Or(cfg.Listen.ConsoleURL, s.console.URL), Logger: s.log})
+	s.Gate, err = s.newGate(cfg, countersign.Options{Store: s.Store, Policy: first.policy, Console: cmp.Or(cfg.Listen.ConsoleURL, s.console.URL), Logger: s.log})
 	if err != nil {
 		return cfg.Locate(err)
 	}
@@ -184,11 +190,20 @@ func (s *Server) ConsoleURL() string { return cmp.Or(s.opts.Config.Listen.Consol
 // Run reloads the config as it changes, until ctx ends, `countersign shutdown`
 // asks or a listener fails. Then it closes the server.
 func (s *Server) Run(ctx context.Context) error {
+	s.tellSystemd(daemon.SdNotifyReady)
 	err := s.watch(ctx)
+	s.tellSystemd(daemon.SdNotifyStopping)
 	s.log.Info("shutting down; running calls may finish", "limit", s.Config().Drain)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Config().Drain)
 	defer cancel()
 	return errors.Join(err, s.Close(ctx))
+}
+
+// tellSystemd does nothing unless the server is a unit of Type=notify.
+func (s *Server) tellSystemd(state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		s.log.Warn("systemd could not be told of the server's state", "error", err)
+	}
 }
 
 // Close refuses new calls, lets running ones finish until ctx ends, and

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/mailer"
 )
 
 type emailArgs struct {
@@ -24,23 +24,9 @@ type emailArgs struct {
 }
 
 func sendEmail(server config.SMTP) (countersign.Tool, error) {
-	options := []mail.Option{mail.WithPort(cmp.Or(server.Port, 587)), mail.WithTimeout(30 * time.Second), mail.WithoutRset()}
-	switch server.TLS {
-	case "implicit":
-		options = append(options, mail.WithSSL(), mail.WithPort(cmp.Or(server.Port, 465)))
-	case "none":
-		options = append(options, mail.WithTLSPolicy(mail.NoTLS))
-	}
-	if server.Username != "" {
-		auth := mail.SMTPAuthAutoDiscover
-		if server.TLS == "none" {
-			auth = mail.SMTPAuthPlain // which the library sends in the clear to localhost only
-		}
-		options = append(options, mail.WithSMTPAuth(auth), mail.WithUsername(server.Username), mail.WithPassword(server.Password))
-	}
-	client, err := mail.NewClient(server.Host, options...)
-	if err = errors.Join(err, mail.NewMsg().From(server.From)); err != nil {
-		return countersign.Tool{}, fmt.Errorf("smtp: %w", err)
+	client, err := mailer.New(server)
+	if err != nil {
+		return countersign.Tool{}, err
 	}
 	return define(writes(countersign.Tool{
 		Name: "send_email",
@@ -48,17 +34,13 @@ func sendEmail(server config.SMTP) (countersign.Tool, error) {
 			"and a person usually approves it first. dry_run returns the message unsent. It cannot attach files or read mail.",
 		Risk: countersign.External, Trusted: true, Destinations: []string{"to", "cc"}, Timeout: 2 * time.Minute,
 	}), func(ctx context.Context, req countersign.Request, in emailArgs) (countersign.Output, error) {
-		msg := mail.NewMsg(mail.WithNoDefaultUserAgent())
-		if errors.Join(msg.From(server.From), msg.To(in.To...), msg.Cc(in.Cc...)) != nil {
+		msg, err := mailer.Text(server, req.IdempotencyKey, in.To, in.Cc, in.Subject, in.Body)
+		if err != nil {
 			return failed("An address cannot be used. Give each as name@example.com."), nil
 		}
 		if in.DryRun {
 			return countersign.Output{Text: in.preview(server.From)}, nil
 		}
-		msg.Subject(in.Subject)
-		msg.SetBodyString(mail.TypeTextPlain, in.Body)
-		sender := msg.GetFrom()[0].Address
-		msg.SetMessageIDWithValue(req.IdempotencyKey + sender[strings.LastIndexByte(sender, '@'):])
 		return deliver(ctx, client, msg)
 	})
 }

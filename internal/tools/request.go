@@ -20,6 +20,7 @@ import (
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/egress"
+	"github.com/countersign-dev/countersign/internal/tracing"
 )
 
 // A request is the template of a declared tool's HTTP request.
@@ -171,6 +172,7 @@ func (m message) send(ctx context.Context, transport http.RoundTripper, method s
 		return notStarted(errors.New("the declared url is malformed"))
 	}
 	req.Header = m.header
+	tracing.PassOn(ctx, req.Header)
 	resp, err := transport.RoundTrip(req)
 	switch {
 	case errors.Is(err, egress.ErrRefused):

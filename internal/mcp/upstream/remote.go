@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/mcp/wire"
+	"github.com/countersign-dev/countersign/internal/tracing"
 )
 
 const (
@@ -115,6 +116,7 @@ func (t *remote) send(r *http.Request) (*http.Response, error) {
 func (t *remote) exchange(ctx context.Context, c *call, m wire.Message) (wire.Message, error) {
 	body := m.Encode()
 	r := t.request(ctx, http.MethodPost, body)
+	tracing.PassOn(ctx, r.Header)
 	if t.conn.modern.Load() {
 		wire.SetHeaders(r.Header, m, c.Mirrors)
 	}
