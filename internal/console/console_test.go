@@ -50,8 +50,8 @@ func (b browser) want(status int, method, path, body string, headers ...string) 
 // ask makes a call that waits for a person.
 func ask(t *testing.T, in *e2e.Install, agent, title string) string {
 	t.Helper()
-	id := regexp.MustCompile(`"id":"(\d+)"`).FindStringSubmatch(in.Agent(agent).Call("", "save_note", `{"title":"`+title+`","text":"x"}`).Get("result.content.0.text"))
-	reply := in.Agent(agent).Call("", "delete_note", `{"id":"`+id[1]+`"}`)
+	saved := in.Agent(agent).Call("", "save_note", `{"title":"`+title+`","text":"x"}`).Get("result.content.0.text")
+	reply := in.Agent(agent).Call("", "delete_note", `{"id":"`+regexp.MustCompile(`\d+`).FindString(saved)+`"}`)
 	if reply.Get("status") != "pending" {
 		t.Fatal(reply)
 	}
