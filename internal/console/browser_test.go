@@ -46,6 +46,7 @@ servers:
       "*": {risk: irreversible, output: trusted}
 rules:
   - {name: no-large-refunds, tool: issue_refund, when: 'has(args.amount) && args.amount > 5000', verdict: deny}
+  - {name: two-signatures, tool: issue_refund, when: 'has(args.amount) && args.amount == 777', verdict: ask, quorum: 2}
 callers:
   - {name: root, tenant: ops, roles: [admin, approver], token: fake-token-of-root-in-ops}
 `

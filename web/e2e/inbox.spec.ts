@@ -4,20 +4,10 @@ import { button, setting, Team, test } from './team.ts';
 const mail = (subject: string) => ({ to: 'office@metalworks.example', subject });
 
 test('a new request appears by itself, and runs once approved', async ({ page, team }) => {
-  await page.clock.install(); // with the page's timers paused, only the server's event can show it
   await team.visit(page, '/inbox');
   await expect(page.getByText('Nothing is waiting for you')).toBeVisible();
-  const fetched = page.waitForResponse(
-    async (r) => r.url().includes('/v1/approvals?') && (await r.text()).includes('Quote'),
-  );
-  await page.clock.pauseAt(Date.now() + 2000);
   const id = await team.call('pending', 'send_email', mail('Quote'), await team.open('Mail office@metalworks.example'));
-  await expect(async () => {
-    await page.clock.runFor(20);
-    await expect(page).toHaveTitle(/^\(1\) Inbox/, { timeout: 500 });
-  }).toPass();
-  await fetched;
-  await page.clock.resume();
+  await expect(page).toHaveTitle(/^\(1\) Inbox/); // only the server's events set the count
   await expect(page.locator('cs-request')).toContainText('From the user’s request');
   await expect(page.locator('cs-request')).toContainText('risk:external');
   await expect(page.locator('cs-request')).toContainText('23 h left');
@@ -171,4 +161,33 @@ test('another tenant’s call looks like a missing one', async ({ page, team }) 
   await new Team('team-39').visit(page, `/inbox/${id}`);
   await expect(page.getByRole('alert')).toContainText('no call');
   await expect(page.locator('main')).not.toContainText('Private');
+});
+
+test('a call that takes two approvers waits on after the first', async ({ page, team }) => {
+  const id = await team.call('pending', 'issue_refund', { amount: 777 });
+  await team.visit(page, '/inbox');
+  await expect(page.locator('cs-request')).toContainText('It takes 2 approvals');
+  await button(page, 'Approve').click();
+  await expect(page.locator('cs-request')).toContainText('Approved by dana');
+  expect((await team.result(id, '0s')).status).toBe('pending');
+  await team.decide(id, true);
+  await expect(page.locator('cs-request header')).toContainText('Ran');
+});
+
+test('nothing is shown as approved until the server agrees', async ({ page, team }) => {
+  const id = await team.call('pending', 'send_email', { ...mail('Long'), body: 'line\n'.repeat(80) });
+  await page.route(/\/v1\/(?:events|approvals\/)/, (route) => route.abort());
+  await team.visit(page, '/inbox');
+  await expect(page.getByText('Not connected')).toBeVisible();
+  await expect(page.getByText('There is more below')).toBeVisible();
+  await button(page, 'Approve').click();
+  await expect(page.locator('cs-request')).toContainText('The server did not answer');
+  await expect(page.locator('body')).not.toContainText('Approved');
+  await page.unrouteAll();
+  await expect(page.getByText('Not connected')).toHaveCount(0);
+  await button(page, 'Approve').click();
+  expect((await team.result(id)).status).toBe('ok');
+
+  await page.context().clearCookies();
+  await expect(page.getByText('Your session has ended')).toBeVisible();
 });

@@ -37,10 +37,11 @@ test('no invisible character is shown unmarked, or left bare in an edit', () => 
 });
 
 test('ordinary text in any script is left alone, and tricks are named', () => {
-  const ordinary = 'Grüße, 你好, مرحبا, नमस्ते 👩‍👩‍👧 ❤️ 1️⃣\n\n\tok';
+  const ordinary = 'Grüße, привет, 你好, مرحبا, नमस्ते 👩‍👩‍👧 ❤️ 1️⃣\n\n\tok';
   expect(reveal(ordinary)).toEqual([{ text: ordinary }]);
   expect(flatten(reveal(`ls${'\n'.repeat(41)}rm`))).toBe('ls\n⟦40 blank lines⟧\nrm');
-  expect(flatten(revealName('b\u0430nk.example '))).toBe('b⟦\u0430 U+0430⟧nk.example⟦U+0020⟧');
+  expect(flatten(reveal('curl b\u0430nk.example'))).toBe('curl b⟦\u0430 U+0430⟧nk.example');
+  expect(flatten(revealName('bänk.example '))).toBe('b⟦ä U+00E4⟧nk.example⟦U+0020⟧');
 });
 
 test('a diff shows every changed line, also one that looks like a header', () => {

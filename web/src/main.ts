@@ -20,5 +20,5 @@ if (typeof JSON.rawJSON === 'function') {
   });
 } else {
   document.body.textContent =
-    'This browser would round the numbers in a request. Use Chrome 117, Firefox 135, Safari 18.4 or a later one.';
+    'This browser would round the numbers in a request. Update it, or use a current Chrome, Firefox or Safari.';
 }

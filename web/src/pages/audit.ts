@@ -79,7 +79,6 @@ export default class Audit {
     'unknown',
   ];
   protected readonly count = count;
-  protected readonly gist = gist;
   protected readonly moment = moment;
   protected readonly plural = plural;
   protected readonly words = words;
@@ -88,6 +87,11 @@ export default class Audit {
     const fields = fieldsOf(event);
     this.narrow(Object.fromEntries(typed.map((name) => [name, fields(name).trim() || null])));
     if (event.type === 'submit') this.log.reload();
+  }
+
+  protected summary(record: Entry): string {
+    if (record.tokens) return plural(record.tokens, 'token');
+    return gist(record) || (record.arguments_cut?.excerpt ?? record.reason ?? '').slice(0, 160);
   }
 
   protected drop(name: string): void {

@@ -5,8 +5,13 @@ export interface Piece {
 }
 
 const unseen = String.raw`[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC]--[ \n\t]]`;
+const twin = String.raw`[\p{sc=Cyrillic}\p{sc=Greek}]`;
+const disguised = `(?<=[a-zA-Z])${twin}|${twin}(?=[a-zA-Z])`;
 // Whole emoji come first, so that the joiners inside them are not marked.
-const suspect = new RegExp(String.raw`(?=[^\0-\x7f]|.\uFE0F)\p{RGI_Emoji}|(${unseen}+)|(\n(?:[ \t]*\n){5,})`, 'gv');
+const suspect = new RegExp(
+  String.raw`(?=[^\0-\x7f]|.\uFE0F)\p{RGI_Emoji}|(${unseen}+)|(\n(?:[ \t]*\n){5,})|(${disguised})`,
+  'gv',
+);
 const mostMarks = 500;
 
 function codePoint(char: string): string {
@@ -24,15 +29,19 @@ function nameOf(run: string): string {
   return chars.length > 3 ? `${names} and ${chars.length - 3} more hidden` : names;
 }
 
-/** Splits text so that invisible characters, and blank lines that would push text out of sight, can be shown. */
+/**
+ * Splits text to show what the eye would miss: invisible characters, Cyrillic or Greek letters inside
+ * Latin words, and blank lines that would push text out of sight.
+ */
 export function reveal(text: string): Piece[] {
   const pieces: Piece[] = [];
   let end = 0;
   for (const match of text.matchAll(suspect)) {
-    const [whole, hidden, blank] = match;
-    if (!hidden && !blank) continue;
+    const [whole, hidden, blank, letter] = match;
+    if (!hidden && !blank && !letter) continue;
     pieces.push({ text: text.slice(end, match.index) + (blank ? '\n' : '') });
-    pieces.push({ text: hidden ? nameOf(hidden) : `${whole.split('\n').length - 2} blank lines`, marked: true });
+    const name = blank ? `${blank.split('\n').length - 2} blank lines` : nameOf(whole);
+    pieces.push({ text: letter ? `${letter} ${name}` : name, marked: true });
     end = match.index + whole.length - (blank ? 1 : 0);
   }
   pieces.push({ text: text.slice(end) });
