@@ -28,6 +28,8 @@ func runChild(role string, args []string) error {
 	switch {
 	case role == "echo":
 		handler = &echo{}
+	case role == "stdio":
+		return serveLines(os.Stdin, os.Stdout)
 	case role == "proxy" && len(args) == 1:
 		target, err := url.Parse(args[0])
 		if err != nil {
@@ -122,6 +124,3 @@ func (c *child) stop() {
 	_ = c.stdin.Close()
 	_ = c.cmd.Wait()
 }
-
-// setting is the line of config that names an echo server.
-func (c *child) setting() string { return "url: " + c.url + "/mcp" }

@@ -81,7 +81,7 @@ func openSession(ctx context.Context, base string, guarded bool) (*session, erro
 // echo calls a tool with the pool's next text, and checks that it comes back.
 func (s *session) echo(ctx context.Context, tool string, texts *pool) error {
 	s.calls++
-	s.request = fmt.Appendf(s.request[:0], `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"%s","arguments":{"text":"`, s.calls, tool)
+	s.request = append(callOpening(s.request[:0], s.calls, tool), `{"text":"`...)
 	from := len(s.request)
 	s.request = append(texts.append(s.request), `"}}}`...)
 	reply, err := s.do(ctx, http.MethodPost, s.url, s.request)
@@ -89,6 +89,51 @@ func (s *session) echo(ctx context.Context, tool string, texts *pool) error {
 		return err
 	}
 	return check(reply, s.request[from:len(s.request)-len(`"}}}`)], s.guarded)
+}
+
+// call calls a tool, and leaves the check to its caller.
+func (s *session) call(ctx context.Context, tool string, arguments []byte) ([]byte, error) {
+	s.calls++
+	s.request = append(append(callOpening(s.request[:0], s.calls, tool), arguments...), "}}"...)
+	return s.do(ctx, http.MethodPost, s.url, s.request)
+}
+
+// callOpening appends a tools/call request as far as its arguments.
+func callOpening(buf []byte, id int64, tool string) []byte {
+	return fmt.Appendf(buf, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"%s","arguments":`, id, tool)
+}
+
+// An agent is a client of the HTTP API.
+type agent struct {
+	*client
+	url string
+}
+
+func (s *server) agent() agent { return agent{newClient(agentToken), s.agents} }
+
+func (a agent) openRun(ctx context.Context, request string) (string, error) {
+	reply, err := a.do(ctx, http.MethodPost, a.url+"/v1/runs", fmt.Appendf(nil, `{"user_request":%q}`, request))
+	return text(reply, "id"), err
+}
+
+// call fails unless the call gets the status.
+func (a agent) call(ctx context.Context, run, tool string, arguments []byte, status string) ([]byte, error) {
+	reply, err := a.do(ctx, http.MethodPost, a.url+"/v1/calls", fmt.Appendf(nil, `{"run":%q,"tool":%q,"arguments":%s}`, run, tool, arguments))
+	if err == nil && text(reply, "status") != status {
+		err = fmt.Errorf("%s should be %s: %.400s", tool, status, reply)
+	}
+	return reply, err
+}
+
+// text returns the first string member of this name, still escaped.
+func text(message []byte, name string) string { return string(bytes.Trim(member(message, name), `"`)) }
+
+// holds fails unless a step succeeded and its output has the text.
+func holds(output []byte, err error, text string) error {
+	if err == nil && !bytes.Contains(output, []byte(text)) {
+		return fmt.Errorf("the answer lacks %.80q: %.400s", text, output)
+	}
+	return err
 }
 
 // check fails unless a reply holds the text whole and, from the gate, marked as untrusted.

@@ -13,12 +13,7 @@ type gatewayRow struct {
 
 // gateway compares the gateway with the baseline proxy.
 func (b *bench) gateway(ctx context.Context) error {
-	upstream, err := startChild(ctx, "echo")
-	if err != nil {
-		return err
-	}
-	defer upstream.stop()
-	proxy, err := startChild(ctx, "proxy", upstream.url)
+	proxy, err := startChild(ctx, "proxy", b.echo.url)
 	if err != nil {
 		return err
 	}
@@ -31,7 +26,7 @@ func (b *bench) gateway(ctx context.Context) error {
 		{"writes synced before they run, 200 B, 32 clients", "write", 200, 32},
 	} {
 		if b.rows.MatchString(row.name) {
-			if err := b.compare(ctx, row, upstream, proxy); err != nil {
+			if err := b.compare(ctx, row, proxy); err != nil {
 				return fmt.Errorf("%s: %w", row.name, err)
 			}
 		}
@@ -39,13 +34,13 @@ func (b *bench) gateway(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) compare(ctx context.Context, row gatewayRow, upstream, proxy *child) error {
-	gate, err := b.serve(ctx, guarded(upstream.setting(), usualRules))
+func (b *bench) compare(ctx context.Context, row gatewayRow, proxy *child) error {
+	gate, err := b.serve(ctx, b.usual())
 	if err != nil {
 		return err
 	}
 	defer gate.remove()
-	ours, err := gather(ctx, gate.agents, gate.cmd.Process.Pid, row.clients, true)
+	ours, err := gather(ctx, gate.agents, gate.pid(), row.clients, true)
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,24 @@ func (c *crowd) calls() (n int64) {
 	return n
 }
 
+// together calls step with each number below n, on several goroutines that each
+// have an agent of their own.
+func (s *server) together(n int, step func(a agent, i int) error) error {
+	failures := make([]error, min(n, 32))
+	var workers sync.WaitGroup
+	for w := range failures {
+		workers.Go(func() {
+			a := s.agent()
+			defer a.close()
+			for i := w; i < n && failures[w] == nil; i += len(failures) {
+				failures[w] = step(a, i)
+			}
+		})
+	}
+	workers.Wait()
+	return cmp.Or(failures...)
+}
+
 // A round is what one spell of load gave.
 type round struct {
 	perSecond float64

@@ -1,7 +1,7 @@
 // Speed is the project's benchmark. It builds the binary, loads it over
 // loopback with every guard on, checks each answer, and prints Markdown tables.
 //
-//	go run ./internal/bench/speed [-sections gateway,memory] [-rounds 3] [-duration 2s]
+//	go run ./internal/bench/speed [-sections gateway,flat] [-rounds 3] [-duration 2s]
 //
 // docs/performance.md gives the method.
 package main
@@ -31,10 +31,14 @@ type bench struct {
 	out      io.Writer
 	binary   string
 	dir      string // holds all that the run writes
+	began    time.Time
+	echo     *child
 	rounds   int
 	duration time.Duration
 	rows     *regexp.Regexp
 	seed     uint64
+	cpu      bool
+	records  int
 }
 
 // A section prints one table.
@@ -47,6 +51,11 @@ type section struct {
 func sections() []section {
 	return []section{
 		{name: "gateway", run: (*bench).gateway},
+		{name: "footprint", run: (*bench).footprint},
+		{name: "flat", run: (*bench).flat},
+		{name: "inputs", run: (*bench).inputs},
+		{name: "parts", run: (*bench).parts},
+		{name: "console", run: (*bench).console, onRequest: true},
 	}
 }
 
@@ -72,7 +81,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 			usual = append(usual, s.name)
 		}
 	}
-	b := &bench{out: out}
+	b := &bench{out: out, began: time.Now()}
 	flags := flag.NewFlagSet("speed", flag.ContinueOnError)
 	chosen := flags.String("sections", strings.Join(usual, ","), "`names` from "+strings.Join(all, ", ")+"; or all")
 	rows := flags.String("rows", "", "measure only the rows that match this `regexp`")
@@ -80,6 +89,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&b.rounds, "rounds", 3, "rounds of each measurement; the median is printed")
 	flags.DurationVar(&b.duration, "duration", 2*time.Second, "how long one round of load lasts")
 	flags.Uint64Var(&b.seed, "seed", 0, "seed of the payloads (default: random)")
+	flags.BoolVar(&b.cpu, "cpu", false, "time single operations by CPU time, which is steadier on a busy machine")
+	flags.IntVar(&b.records, "records", 5_000_000, "size of the log in the console section, which takes about 600 bytes of disk for each")
 	err := flags.Parse(args)
 	if err != nil {
 		return err
@@ -96,8 +107,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 			return fmt.Errorf("there is no section %q; choose from %s", name, strings.Join(all, ", "))
 		}
 	}
-	if b.rounds < 1 || b.duration <= 0 {
-		return errors.New("-rounds and -duration must be above zero")
+	if b.rounds < 1 || b.duration <= 0 || b.records < 1 {
+		return errors.New("-rounds, -duration and -records must be above zero")
 	}
 	if runtime.GOOS != "linux" {
 		return errors.New("the benchmark reads other processes' CPU time and memory, which it can do only on Linux")
@@ -112,6 +123,10 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err := b.build(ctx); err != nil {
 		return err
 	}
+	if b.echo, err = startChild(ctx, "echo"); err != nil {
+		return err
+	}
+	defer b.echo.stop()
 	fmt.Fprintf(out, "%s, %s/%s, %d cores; %d rounds of %s; seed %d.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.rounds, b.duration, b.seed)
 	for _, s := range sections() {

@@ -73,3 +73,11 @@ func (p *pool) boundary(offset int) int {
 	i, _ := slices.BinarySearch(p.starts, offset)
 	return p.starts[i]
 }
+
+// textArguments returns the echo tools' arguments, with the pool's next text.
+func textArguments(texts *pool, to string) []byte {
+	if to == "" {
+		return fmt.Appendf(nil, `{"text":"%s"}`, texts.append(nil))
+	}
+	return fmt.Appendf(nil, `{"to":%q,"text":"%s"}`, to, texts.append(nil))
+}

@@ -19,6 +19,7 @@ import (
 const (
 	agentToken    = "fake-token-of-the-benchmark-agent"
 	approverToken = "fake-token-of-the-benchmark-approver"
+	knownSecret   = "fake-database-password-7Hq2"
 	usualRules    = 40
 	patience      = 2 * time.Minute
 )
@@ -30,12 +31,13 @@ func guarded(upstream string, rules int) string {
 	fmt.Fprintf(&config, `
 state: ./state
 listen: {agents: "127.0.0.1:0", console: "127.0.0.1:0"}
-budgets: {calls: 1000000000, external_calls: 1000000000, calls_per_second: 1000000}
+budgets: {calls: 1000000000, external_calls: 1000000000, repeats: 1000000, calls_per_second: 1000000}
+approvals: {max_pending: 10000}
 callers:
   - {name: assistant, tenant: acme, roles: [agent, harness], token: %q}
   - {name: operator, tenant: acme, roles: [approver, admin], token: %q}
 secrets:
-  known: {database: fake-database-password-7Hq2, signing: fake-signing-key-Zr81-Lp04-Wm55}
+  known: {database: %q}
 servers:
   echo:
     %s
@@ -43,13 +45,20 @@ servers:
       "*": {risk: read, output: untrusted}
       write: {risk: reversible, output: untrusted}
       send: {risk: external, output: untrusted, destinations: [to]}
+      fetch: {risk: read, output: untrusted, destinations: [to]}
+      replace: {risk: irreversible, preview: {tool: page, arguments: {text: args.to}, after: args.text}}
 rules:
-`, agentToken, approverToken, upstream)
+`, agentToken, approverToken, knownSecret, upstream)
 	for i := range rules {
 		fmt.Fprintf(&config, "  - {name: rule-%d, server: echo, verdict: deny, when: '%s'}\n", i, condition(i))
 	}
 	return config.String()
 }
+
+func (b *bench) usual() string { return guarded(b.upstream(""), usualRules) }
+
+// upstream is the line of config that names the echo server.
+func (b *bench) upstream(query string) string { return "url: " + b.echo.url + "/mcp" + query }
 
 // condition returns one of four kinds of condition that no call meets.
 func condition(i int) string {
@@ -134,6 +143,20 @@ func (s *server) start(ctx context.Context) error {
 	return fmt.Errorf("the server did not become healthy:\n%s", &s.log)
 }
 
+// output runs a command to its end.
+func (s *server) output(ctx context.Context, token string, stdin []byte, args ...string) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd := s.command(ctx, token, args...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w: %.400s", strings.Join(args, " "), err, &stderr)
+	}
+	return out, err
+}
+
+func (s *server) pid() int { return s.cmd.Process.Pid }
+
 func (s *server) stop() {
 	_ = s.cmd.Process.Signal(os.Interrupt)
 	<-s.exited
@@ -145,8 +168,8 @@ func (s *server) remove() {
 	_ = os.RemoveAll(s.home)
 }
 
-// expectRecords fails unless the log has exactly this many first records of
-// calls, and this many records of calls that ended well.
+// expectRecords fails unless the log shows that exactly this many calls began,
+// and that as many ended well.
 func (s *server) expectRecords(ctx context.Context, calls int64) error {
 	cmd := s.command(ctx, approverToken, "audit", "export")
 	stdout, err := cmd.StdoutPipe()
@@ -174,4 +197,21 @@ func (s *server) expectRecords(ctx context.Context, calls int64) error {
 		return fmt.Errorf("%d calls were answered, but the log has %d begun and %d ended", calls, begun, ended)
 	}
 	return nil
+}
+
+// A fleet is servers that are removed together.
+type fleet []*server
+
+func (f *fleet) serve(ctx context.Context, b *bench, config string) (*server, error) {
+	s, err := b.serve(ctx, config)
+	if err == nil {
+		*f = append(*f, s)
+	}
+	return s, err
+}
+
+func (f *fleet) remove() {
+	for _, s := range *f {
+		s.remove()
+	}
 }
