@@ -40,6 +40,9 @@ type Options struct {
 	Logger *slog.Logger
 	// Tracer, if set, times calls and their tools.
 	Tracer Tracer
+	// Revoked, if set, is asked before an approved call runs. If it reports that
+	// the caller has lost its access since the call was made, the call is denied.
+	Revoked func(context.Context, Record) (bool, error)
 }
 
 // A Policy is what an operator decides. The zero Policy is a safe one.
@@ -92,6 +95,7 @@ type Gate struct {
 	log     *slog.Logger
 	tracer  Tracer
 	sealer  cipher.AEAD
+	revoked func(context.Context, Record) (bool, error)
 	// boundaryKey makes the marks around untrusted text unpredictable.
 	boundaryKey string
 	settings    atomic.Pointer[settings]
@@ -117,6 +121,7 @@ func New(opts Options) (*Gate, error) {
 		console: strings.TrimSuffix(opts.Console, "/"),
 		log:     cmp.Or(opts.Logger, slog.Default()),
 		tracer:  opts.Tracer,
+		revoked: opts.Revoked,
 		closing: make(chan struct{}),
 	}
 	g.boundaryKey = string(g.sign("boundary"))

@@ -65,6 +65,15 @@ func (g *Gate) revisit(ctx context.Context, rec *ledger.Call, t *tool, arguments
 	if t.server != rec.Server || !t.visible(rec.Caller) {
 		a.refuse(Denied, RuleUnknownTool, "the tool is no longer the one that was called, or no longer open to this caller")
 	}
+	if g.revoked != nil {
+		revoked, err := g.revoked(ctx, rec.Record)
+		if err != nil {
+			return nil, err
+		}
+		if revoked {
+			a.refuse(Denied, "caller-revoked", "the caller that made this call has lost its access since")
+		}
+	}
 	a.validate(arguments)
 	return a, nil
 }

@@ -268,6 +268,7 @@ func printCall(w io.Writer, call api.Call) {
 		printField(w, "Destination", fmt.Sprintf("%s = %q; origin: %s", d.Argument, d.Value, strings.TrimSpace(fmt.Sprint(d.Origin, " ", d.Tool, " ", d.Call))))
 		printField(w, "  Seen in", d.Excerpt)
 	}
+	printSigners(w, call.Signers)
 	for _, approval := range call.Approvals {
 		printField(w, map[bool]string{true: "Approved by", false: "Declined by"}[approval.Approve], strings.TrimSuffix(approval.By+": "+approval.Reason, ": "))
 	}
@@ -278,4 +279,18 @@ func printCall(w io.Writer, call api.Call) {
 	printBlock(w, "Arguments", cmp.Or(indented([]byte(call.ArgumentsText)), "(not kept)"))
 	printBlock(w, "Preview", call.Preview)
 	printBlock(w, "Result", call.ResultText)
+}
+
+// printSigners says who must approve, where rules ask for more than any one approver.
+func printSigners(out io.Writer, signers []countersign.Signers) {
+	for _, s := range signers {
+		who := "any approver"
+		if s.Approvers != nil {
+			who = strings.Join(s.Approvers, ", ")
+		}
+		if s.NotSelf {
+			who += ", but not the agent's own user"
+		}
+		printField(out, "Needs", fmt.Sprintf("%d of: %s", max(s.Quorum, 1), who))
+	}
 }

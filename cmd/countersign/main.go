@@ -24,6 +24,7 @@ func commands(a *app) []*cobra.Command {
 		a.approvalsCommand(),
 		a.runsCommand(),
 		a.grantsCommand(),
+		a.tokensCommand(),
 		a.toolsCommand(),
 		a.stopCommand(),
 		a.auditCommand(),

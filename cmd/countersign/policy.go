@@ -144,16 +144,7 @@ func printAnswer(out io.Writer, cfg *config.Config, answer policytool.Answer) {
 	for _, d := range answer.Destinations {
 		printField(out, "Destination", fmt.Sprintf("%s = %q, origin: %s", d.Argument, d.Value, d.Origin))
 	}
-	for _, s := range answer.Signers {
-		who := "any approver"
-		if s.Approvers != nil {
-			who = strings.Join(s.Approvers, ", ")
-		}
-		if s.NotSelf {
-			who += ", but not the agent's own user"
-		}
-		printField(out, "Needs", fmt.Sprintf("%d of: %s", max(s.Quorum, 1), who))
-	}
+	printSigners(out, answer.Signers)
 	if cfg.Mode == "observe" {
 		printField(out, "Mode", "observe, so this verdict would be recorded and not enforced")
 	}

@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -50,10 +51,27 @@ func Sum(token string) Hash { return sha256.Sum256([]byte(token)) }
 // none. It is safe for concurrent use.
 type Tokens struct {
 	callers atomic.Pointer[map[Hash]policy.Caller]
+	roles   atomic.Pointer[map[[2]string][]policy.Role]
 }
 
 // Replace makes callers the whole set. It must not be changed afterwards.
-func (t *Tokens) Replace(callers map[Hash]policy.Caller) { t.callers.Store(&callers) }
+func (t *Tokens) Replace(callers map[Hash]policy.Caller) {
+	roles := map[[2]string][]policy.Role{}
+	for _, caller := range callers {
+		name := [2]string{caller.Tenant, strings.ToLower(caller.Name)}
+		roles[name] = append(roles[name], caller.Roles...)
+	}
+	t.roles.Store(&roles)
+	t.callers.Store(&callers)
+}
+
+// Roles returns the roles of the callers that have a name, in any letter case, or nil.
+func (t *Tokens) Roles(tenant, name string) []policy.Role {
+	if roles := t.roles.Load(); roles != nil {
+		return (*roles)[[2]string{tenant, strings.ToLower(name)}]
+	}
+	return nil
+}
 
 func (t *Tokens) all() map[Hash]policy.Caller {
 	if callers := t.callers.Load(); callers != nil {
@@ -89,18 +107,41 @@ func (t *Tokens) Identify(r *http.Request) (policy.Caller, error) {
 type Refusal struct {
 	Status  int
 	Message string
+	// Code, if set, is the RFC 6750 error for WWW-Authenticate.
+	Code string
 }
 
 func (r *Refusal) Error() string { return r.Message }
 
 // ServeHTTP writes the refusal as an RFC 9457 problem.
-func (r *Refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	if r.Status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)
+func (r *Refusal) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if r.Status == http.StatusUnauthorized || r.Code != "" {
+		w.Header().Set("WWW-Authenticate", r.challenge(req))
 	}
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(r.Status)
 	_ = json.NewEncoder(w).Encode(map[string]any{"status": r.Status, "title": http.StatusText(r.Status), "detail": r.Message})
+}
+
+type challengeKey struct{}
+
+// WithChallenge has refusals of the context's requests add what more returns to WWW-Authenticate.
+func WithChallenge(ctx context.Context, more func() string) context.Context {
+	return context.WithValue(ctx, challengeKey{}, more)
+}
+
+func (r *Refusal) challenge(req *http.Request) string {
+	text := `Bearer realm="countersign"`
+	if req == nil {
+		return text
+	}
+	if Bearer(req) != "" {
+		text += `, error="` + cmp.Or(r.Code, "invalid_token") + `"`
+	}
+	if more, _ := req.Context().Value(challengeKey{}).(func() string); more != nil {
+		text += more()
+	}
+	return text
 }
 
 // Authenticate asks each source in turn, and requires one of the roles.
@@ -117,18 +158,18 @@ func Authenticate(r *http.Request, sources []Source, roles ...policy.Role) (poli
 			if refusal, ok := errors.AsType[*Refusal](err); ok {
 				return policy.Caller{}, refusal
 			}
-			return policy.Caller{}, &Refusal{http.StatusUnauthorized, err.Error()}
+			return policy.Caller{}, &Refusal{Status: http.StatusUnauthorized, Message: err.Error()}
 		}
 		if !caller.Has(roles...) {
-			return policy.Caller{}, &Refusal{http.StatusForbidden, fmt.Sprintf(
+			return policy.Caller{}, &Refusal{Status: http.StatusForbidden, Message: fmt.Sprintf(
 				"this needs one of the roles %v, and %s has %v; agents use the agents listener, and approvers the console listener", roles, caller.Name, caller.Roles)}
 		}
 		return caller, nil
 	}
 	if r.Header.Get("Authorization") != "" {
-		return policy.Caller{}, &Refusal{http.StatusUnauthorized, "this token is not known; send a caller's token as `Authorization: Bearer TOKEN`"}
+		return policy.Caller{}, &Refusal{Status: http.StatusUnauthorized, Message: "this token is not known; send a caller's token as `Authorization: Bearer TOKEN`"}
 	}
-	return policy.Caller{}, &Refusal{http.StatusUnauthorized, "sign in, or send a caller's token as `Authorization: Bearer TOKEN`"}
+	return policy.Caller{}, &Refusal{Status: http.StatusUnauthorized, Message: "sign in, or send a caller's token as `Authorization: Bearer TOKEN`"}
 }
 
 // Require passes on only requests from a caller with one of the roles. [From]

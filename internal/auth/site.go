@@ -38,9 +38,9 @@ func (s Site) Guard(next http.Handler) http.Handler {
 		}
 		switch {
 		case !s.ownHost(r.Host):
-			(&Refusal{http.StatusForbidden, "the Host header is not a name of this server; if it should be, add it to listen.hosts"}).ServeHTTP(w, r)
+			(&Refusal{Status: http.StatusForbidden, Message: "the Host header is not a name of this server; if it should be, add it to listen.hosts"}).ServeHTTP(w, r)
 		case !s.ownOrigin(r):
-			(&Refusal{http.StatusForbidden, "a page of another site sent this request; if it may, add the site to listen.origins"}).ServeHTTP(w, r)
+			(&Refusal{Status: http.StatusForbidden, Message: "a page of another site sent this request; if it may, add the site to listen.origins"}).ServeHTTP(w, r)
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -64,7 +64,11 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	server, running := cfg.StateDir().Running()
 	if !running && token != "" {
 		// A service under another user keeps its state folder to itself.
-		if base := loopbackURL(pick(cfg.Listen.Agents, cfg.Listen.Console)); cfg.File != "" && answers(ctx, base) {
+		base := loopbackURL(pick(cfg.Listen.Agents, cfg.Listen.Console))
+		if cfg.Listen.TLS != nil {
+			base = cmp.Or(strings.TrimRight(pick(cfg.Listen.AgentsURL, cfg.Listen.ConsoleURL), "/"), strings.Replace(base, "http:", "https:", 1))
+		}
+		if cfg.File != "" && answers(ctx, base) {
 			return &Client{URL: base, Token: token}, nil
 		}
 	}

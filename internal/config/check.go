@@ -20,7 +20,7 @@ import (
 // check finds the faults that no single value shows.
 func (c *Config) check() []error {
 	return slices.Concat(c.checkStore(), c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkRules(), c.checkTimes(), c.checkModel(),
-		c.checkNotify(), c.checkObserving())
+		c.checkIdentity(), c.checkNotify(), c.checkObserving())
 }
 
 func (c *Config) checkListen() (problems []error) {

@@ -22,6 +22,7 @@ type Config struct {
 	Results     Results               `yaml:"results" doc:"Limits on what tools return."`
 	Model       Model                 `yaml:"model" doc:"The model behind the chat."`
 	Callers     []Caller              `yaml:"callers" doc:"Who may connect. With none, the server makes local credentials."`
+	Identity    Identity              `yaml:"identity" doc:"The providers that vouch for people and agents."`
 	Servers     map[string]Server     `yaml:"servers" doc:"The MCP servers to guard, by name. With none, the note tools are served."`
 	Notes       *bool                 `yaml:"notes" doc:"Whether the note tools are served. Default: only with no servers."`
 	Tools       map[string]OwnTool    `yaml:"tools" doc:"Tools that Countersign runs itself: a built-in one by its name, or one declared from a command or an HTTP request."`
@@ -70,11 +71,14 @@ type Credential struct {
 
 // Listen holds the addresses of the listeners, and the names that they answer to.
 type Listen struct {
-	Agents     string   `yaml:"agents" doc:"HOST:PORT for MCP and the agent API. Port 0 takes a free one. Default: 127.0.0.1:7411."`
-	Console    string   `yaml:"console" doc:"HOST:PORT for approvers. Default: 127.0.0.1:7412."`
-	ConsoleURL string   `yaml:"console_url" doc:"Where people reach the console, if through a proxy. Links start with it."`
-	Hosts      []string `yaml:"hosts" doc:"Host names by which the listeners may be reached, besides localhost."`
-	Origins    []string `yaml:"origins" doc:"Other sites, such as https://app.example.com, whose pages may send requests to the agents listener."`
+	Agents      string   `yaml:"agents" doc:"HOST:PORT for MCP and the agent API. Port 0 takes a free one. Default: 127.0.0.1:7411."`
+	Console     string   `yaml:"console" doc:"HOST:PORT for approvers. Default: 127.0.0.1:7412."`
+	ConsoleURL  string   `yaml:"console_url" doc:"Where people reach the console, if through a proxy. Links start with it."`
+	AgentsURL   string   `yaml:"agents_url" doc:"Where agents reach their listener. A JWT must be meant for it."`
+	TLS         *TLS     `yaml:"tls" doc:"The certificate of both listeners."`
+	BehindProxy bool     `yaml:"behind_proxy" doc:"Says that a proxy ends TLS, so that a listener off loopback may start without it."`
+	Hosts       []string `yaml:"hosts" doc:"Host names by which the listeners may be reached, besides localhost."`
+	Origins     []string `yaml:"origins" doc:"Other sites, such as https://app.example.com, whose pages may send requests to the agents listener."`
 }
 
 // Approvals says how calls wait for a person.
@@ -120,7 +124,7 @@ type Caller struct {
 	Roles       []string `yaml:"roles" required:"true" enum:"agent,harness,approver,admin" doc:"Any of agent and harness, or any of approver and admin."`
 	Token       string   `yaml:"token" value:"secret" doc:"The bearer token, best as ${NAME} or ${file:PATH}."`
 	TokenSHA256 string   `yaml:"token_sha256" doc:"The token's SHA-256 in hex, in place of the token."`
-	User        string   `yaml:"user" doc:"The person for whom an agent acts."`
+	User        string   `yaml:"user" doc:"The person for whom an agent acts, or whose calls alone an approver sees. With * an agent names one in each request."`
 	Tools       []string `yaml:"tools" doc:"The only tools that the caller sees; * stands for any text. Default: all."`
 }
 

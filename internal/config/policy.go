@@ -50,6 +50,9 @@ func (c *Config) Policy() countersign.Policy {
 	binary, _ := os.Executable()
 	userFile, _ := UserFile()
 	own := append([]string{string(c.State), c.File, userFile, binary}, c.SecretFiles...)
+	if tls := c.Listen.TLS; tls != nil {
+		own = append(own, string(tls.Cert), string(tls.Key))
+	}
 	p.Protected = append(p.Protected, slices.DeleteFunc(own, func(path string) bool { return path == "" })...)
 	return p
 }

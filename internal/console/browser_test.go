@@ -23,6 +23,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/demo"
 	"github.com/countersign-dev/countersign/internal/e2e"
+	"github.com/countersign-dev/countersign/internal/identity/identitytest"
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/needs"
 	"github.com/countersign-dev/countersign/internal/scripted"
@@ -78,10 +79,13 @@ func TestInABrowser(t *testing.T) {
 	seedHistory(t, full)
 	full.Start()
 	fresh := e2e.Serve(t, "")
+	provider := identitytest.New(t)
+	signOn := e2e.Serve(t, e2e.Callers+provider.Config()+"rules: [{name: two, tool: delete_note, verdict: ask, quorum: 2, not_self: true}]")
 
 	cmd := exec.CommandContext(t.Context(), node, append([]string{playwright, "test", "-c", "e2e"}, strings.Fields(os.Getenv("PLAYWRIGHT_ARGS"))...)...)
 	cmd.Dir = web
 	cmd.Env = append(os.Environ(), "CHROMIUM="+chromium, "CONSOLE="+full.Console, "AGENTS="+full.Agents, "OFFICE="+office, "FILES="+files,
+		"SSO_CONSOLE="+signOn.Console, "SSO_AGENTS="+signOn.Agents, "SSO_JWT="+provider.AccessToken(signOn.Agents+"/mcp", nil),
 		"FRESH_LINK="+regexp.MustCompile(`http\S+#code=\w+`).FindString(fresh.Log()))
 	out, err := cmd.CombinedOutput()
 	if t.Logf("%s", out); err != nil {

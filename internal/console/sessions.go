@@ -1,9 +1,11 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,6 +19,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/api"
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/auth"
+	"github.com/countersign-dev/countersign/internal/identity"
 	"github.com/countersign-dev/countersign/internal/ledger"
 )
 
@@ -37,8 +40,8 @@ const (
 // Sessions signs people in to the console. Links and sessions are in the store,
 // under the hashes of their secrets, so that any node serves them.
 type Sessions struct {
-	Store  ledger.Store
-	Tokens *auth.Tokens
+	Store     ledger.Store
+	Directory *identity.Directory
 	// URL is where people reach the console.
 	URL string
 }
@@ -46,13 +49,21 @@ type Sessions struct {
 // A person is whom a link or a session stands for.
 type person struct {
 	// Token is the hash of their token. Withdrawing the token ends the session.
-	Token auth.Hash `json:"token"`
+	Token auth.Hash `json:"token,omitzero"`
+	// SignedOn is set in its place for someone from the identity provider.
+	SignedOn *identity.Person `json:"signed_on,omitempty"`
 }
 
-func (s *Sessions) caller(p person) (countersign.Caller, error) {
-	caller, ok := s.Tokens.ByHash(p.Token)
+func (s *Sessions) caller(ctx context.Context, p person) (countersign.Caller, error) {
+	if p.SignedOn != nil {
+		return s.Directory.Resume(ctx, *p.SignedOn)
+	}
+	caller, err := s.Directory.ByHash(ctx, p.Token)
+	_, storeDown := errors.AsType[*auth.Refusal](err)
 	switch {
-	case !ok:
+	case storeDown:
+		return caller, err
+	case err != nil:
 		return caller, huma.Error401Unauthorized("this token is not known; use the token of a caller with the approver or admin role")
 	case !caller.Has(countersign.Approver, countersign.Admin):
 		return countersign.Caller{}, huma.Error403Forbidden("this is an agent's token, which can never approve; use the token of a caller with the approver or admin role")
@@ -93,8 +104,9 @@ func (s *Sessions) Identify(r *http.Request) (countersign.Caller, error) {
 		return countersign.Caller{}, &auth.Refusal{Status: http.StatusServiceUnavailable, Message: "the store cannot be read, so your sign-in cannot be checked"}
 	}
 	if p != nil {
-		if caller, err := s.caller(*p); err == nil {
-			return caller, nil
+		caller, err := s.caller(r.Context(), *p)
+		if _, storeDown := errors.AsType[*auth.Refusal](err); err == nil || storeDown {
+			return caller, err
 		}
 	}
 	return countersign.Caller{}, auth.ErrUnknown
@@ -103,12 +115,21 @@ func (s *Sessions) Identify(r *http.Request) (countersign.Caller, error) {
 // Link returns an address that signs the holder of a token in, once. Its secret
 // is in the fragment, so that fetching the address neither logs nor spends it.
 func (s *Sessions) Link(ctx context.Context, token auth.Hash) (string, error) {
-	p, code := person{token}, rand.Text()
-	if _, err := s.caller(p); err != nil {
+	return s.link(ctx, person{Token: token}, "/", LinkLife)
+}
+
+// LinkFor is Link for a browser that has just come back from the identity provider.
+func (s *Sessions) LinkFor(ctx context.Context, p identity.Person, path string) (string, error) {
+	return s.link(ctx, person{SignedOn: &p}, path, 2*time.Minute)
+}
+
+func (s *Sessions) link(ctx context.Context, p person, path string, life time.Duration) (string, error) {
+	code := rand.Text()
+	if _, err := s.caller(ctx, p); err != nil {
 		return "", err
 	}
-	return strings.TrimSuffix(s.URL, "/") + "/#code=" + code, s.Store.Update(ctx, nil, func(tx ledger.Tx) error {
-		return ledger.Put(tx, ledger.Doc{Kind: linkKind, ID: secretID(code), Expires: s.Store.Now().Add(LinkLife)}, p)
+	return strings.TrimSuffix(s.URL, "/") + path + "#code=" + code, s.Store.Update(ctx, nil, func(tx ledger.Tx) error {
+		return ledger.Put(tx, ledger.Doc{Kind: linkKind, ID: secretID(code), Expires: s.Store.Now().Add(life)}, p)
 	})
 }
 
@@ -134,23 +155,24 @@ func (s *Sessions) signIn(ctx context.Context, c Credentials, id string) (caller
 	if (c.Code == "") == (c.Token == "") {
 		return caller, huma.Error422UnprocessableEntity("give a token or the code of a link")
 	}
-	p, link := &person{auth.Sum(c.Token)}, secretID(c.Code)
-	if c.Token != "" {
-		if _, err := s.caller(*p); err != nil {
-			return caller, err
+	spent := huma.Error401Unauthorized("this link has been used or has expired; get a new one, or paste your token")
+	p, link := &person{Token: auth.Sum(c.Token)}, secretID(c.Code)
+	if c.Code != "" {
+		if p, err = ledger.Decode[person](s.Store.Doc(ctx, linkKind, link)); p == nil {
+			return caller, cmp.Or[error](err, spent)
 		}
 	}
-	err = s.Store.Update(ctx, []string{link}, func(tx ledger.Tx) (err error) {
+	if caller, err = s.caller(ctx, *p); errors.Is(err, auth.ErrUnknown) {
+		return caller, spent
+	} else if err != nil {
+		return caller, err
+	}
+	err = s.Store.Update(ctx, []string{link}, func(tx ledger.Tx) error {
 		if c.Code != "" {
-			if p, err = ledger.Decode[person](tx.Doc(linkKind, link)); err != nil {
-				return err
-			} else if p == nil {
-				return huma.Error401Unauthorized("this link has been used or has expired; get a new one, or paste your token")
+			if doc, err := tx.Doc(linkKind, link); doc == nil {
+				return cmp.Or[error](err, spent)
 			}
 			tx.DeleteDoc(linkKind, link)
-		}
-		if caller, err = s.caller(*p); err != nil {
-			return err
 		}
 		s.record(tx, "sign-in", caller)
 		return ledger.Put(tx, ledger.Doc{Kind: sessionKind, ID: id, Expires: s.Store.Now().Add(SessionLife)}, p)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -47,7 +48,7 @@ func (s Signers) Restricted() bool { return len(s.Approvers) > 0 || s.Quorum > 1
 
 // Admit reports whether name may approve a call made by caller.
 func (s Signers) Admit(name string, caller Caller) bool {
-	if s.NotSelf && name == caller.Person() {
+	if s.NotSelf && strings.EqualFold(name, caller.Person()) {
 		return false
 	}
 	return len(s.Approvers) == 0 || slices.Contains(s.Approvers, name)

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *Server) sessions() *console.Sessions {
-	return &console.Sessions{Store: s.Store, Tokens: &s.Tokens, URL: s.ConsoleURL()}
+	return &console.Sessions{Store: s.Store, Directory: s.directory, URL: s.ConsoleURL()}
 }
 
 // setUpConsole serves the browser console.

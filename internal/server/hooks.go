@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/auth"
+	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook"
 	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/state"
@@ -43,7 +44,7 @@ func (s *Server) setUpHooks(context.Context) error {
 // A host starts its hooks with no token, and one in their environment would be in the model's shell too.
 func (l *live) addHookCaller() error {
 	for _, listed := range l.cfg.Callers {
-		if caller := listed.Caller(); caller.Has(countersign.Agent) && caller.Has(countersign.Harness) {
+		if caller := listed.Caller(); caller.Has(countersign.Agent) && caller.Has(countersign.Harness) && caller.User != config.AnyUser {
 			token, err := l.cfg.StateDir().EnsureToken(state.Hook)
 			l.callers[auth.Sum(token)], l.policy.Secrets["hook.token"] = caller, token
 			return err

@@ -24,6 +24,8 @@ import (
 // A socket is a listener's place on the network.
 type socket struct {
 	bound   net.Listener
+	plain   net.Listener // beside a TLS one; see secure
+	names   []string     // in its certificate
 	http    *http.Server
 	exposed bool // not on loopback
 }
@@ -38,6 +40,9 @@ func (l *listener) bind(ctx context.Context, cfg *config.Config, setting, addres
 		host = "127.0.0.1"
 	}
 	l.URL = "http://" + net.JoinHostPort(host, strconv.Itoa(at.Port))
+	if l.exposed {
+		return cfg.CheckExposed(setting)
+	}
 	return nil
 }
 
@@ -47,6 +52,9 @@ func (s *Server) serve(cfg *config.Config) {
 	if public, err := url.Parse(cfg.Listen.ConsoleURL); err == nil && public.Host != "" {
 		console.Hosts, console.Origins = append(console.Hosts, public.Hostname()), []string{public.Scheme + "://" + public.Host}
 	}
+	if public, err := url.Parse(cfg.Listen.AgentsURL); err == nil && public.Host != "" {
+		agents.Hosts = append(agents.Hosts, public.Hostname())
+	}
 	s.start(s.agents, agents, cfg.Listen.Agents)
 	s.start(s.console, console, cfg.Listen.Console)
 }
@@ -55,9 +63,7 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 	if host, _, _ := net.SplitHostPort(address); host != "" {
 		site.Hosts = append(site.Hosts, host)
 	}
-	if site.Exposed = l.exposed; l.exposed {
-		s.log.Warn("this listener is open to the network without TLS; put a proxy that ends TLS in front of it", "address", address)
-	}
+	site.Exposed, site.Hosts = l.exposed, append(site.Hosts, l.names...)
 	// Describing the JSON API takes milliseconds, which a start for /mcp need not wait for.
 	routes := sync.OnceValue(func() *http.ServeMux {
 		mux := http.NewServeMux()
@@ -98,14 +104,16 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 		}),
 		// No WriteTimeout: a call may run, or wait for a person, for longer than any.
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		BaseContext: func(net.Listener) context.Context { return s.alive },
+		BaseContext: func(net.Listener) context.Context { return auth.WithChallenge(s.alive, l.challenge) },
 		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	go func() {
-		if err := l.http.Serve(l.bound); !errors.Is(err, http.ErrServerClosed) {
-			s.failed <- err
-		}
-	}()
+	for _, socket := range l.sockets() {
+		go func() {
+			if err := l.http.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
+				s.failed <- err
+			}
+		}()
+	}
 }
 
 func (s *Server) api(l *listener, mux *http.ServeMux) huma.API {
@@ -152,7 +160,7 @@ func (l *listener) close(ctx context.Context) {
 			_ = l.http.Close()
 		}
 	}
-	if l.bound != nil {
-		_ = l.bound.Close()
+	for _, socket := range l.sockets() {
+		_ = socket.Close()
 	}
 }

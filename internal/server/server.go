@@ -24,6 +24,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/hook/service"
+	"github.com/countersign-dev/countersign/internal/identity"
 	"github.com/countersign-dev/countersign/internal/state"
 	"github.com/countersign-dev/countersign/internal/store"
 )
@@ -34,6 +35,7 @@ func (s *Server) features() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.setUpOwnTools,
 		s.setUpConsole,
+		s.setUpIdentity,
 		s.setUpChat,
 		s.setUpHooks,
 		s.setUpMCP,
@@ -56,6 +58,8 @@ type Server struct {
 	Store *store.Store
 	// Tokens holds the config's callers, or else the local credentials.
 	Tokens auth.Tokens
+	// directory knows those callers and all others.
+	directory *identity.Directory
 
 	opts Options
 	log  *slog.Logger
@@ -100,6 +104,8 @@ type listener struct {
 	URL string
 	// sources name its callers, in order.
 	sources []auth.Source
+	// challenge, if set, adds to WWW-Authenticate.
+	challenge func() string
 	// routes add operations to its JSON API.
 	routes []func(huma.API)
 	// mux takes handlers outside that API. They must authenticate for themselves.
@@ -116,10 +122,10 @@ type listener struct {
 // Start opens the state folder and begins to serve. Call [Server.Run] or
 // [Server.Close] next.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
-	s := &Server{opts: opts, log: cmp.Or(opts.Log, slog.Default()), failed: make(chan error, 2)}
+	s := &Server{opts: opts, log: cmp.Or(opts.Log, slog.Default()), failed: make(chan error, 4)}
 	s.upstreams = upstreams{func() bool { return true }, func(context.Context) {}, func() []api.ServerHealth { return nil }, func() {}}
-	s.agents = &listener{sources: []auth.Source{&s.Tokens}, mux: http.NewServeMux(), base: api.Agents}
-	s.console = &listener{sources: []auth.Source{&s.Tokens}, mux: http.NewServeMux(), base: api.Console}
+	s.agents = &listener{mux: http.NewServeMux(), base: api.Agents}
+	s.console = &listener{mux: http.NewServeMux(), base: api.Console}
 	s.scrubLog()
 	defer func() {
 		if err != nil {
@@ -139,6 +145,9 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	if err := errors.Join(s.agents.bind(ctx, cfg, "listen.agents", cfg.Listen.Agents), s.console.bind(ctx, cfg, "listen.console", cfg.Listen.Console)); err != nil {
 		return nil, err
 	}
+	if err := s.secure(ctx, cfg); err != nil {
+		return nil, err
+	}
 	if err := s.open(ctx, cfg); err != nil {
 		return nil, err
 	}
@@ -151,7 +160,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.serve(cfg)
-	return s, dir.Publish(state.Server{PID: os.Getpid(), Agents: s.agents.URL, Console: s.console.URL, Config: cfg.File})
+	return s, dir.Publish(state.Server{PID: os.Getpid(), Agents: s.agents.local(), Console: s.console.local(), Config: cfg.File})
 }
 
 // open opens the store and the gate. The gate starts with the whole policy,
@@ -169,11 +178,12 @@ func (s *Server) open(ctx context.Context, cfg *config.Config) error {
 			s.log.Error("the store did not close cleanly", "error", err)
 		}
 	})
-	s.Gate, err = s.newGate(cfg, countersign.Options{Store: s.Store, Policy: first.policy, Console: cmp.Or(cfg.Listen.ConsoleURL, s.console.URL), Logger: s.log})
+	s.adopt(first)
+	s.openDirectory(cfg)
+	s.Gate, err = s.newGate(cfg, countersign.Options{Store: s.Store, Policy: first.policy, Console: cmp.Or(cfg.Listen.ConsoleURL, s.console.URL), Logger: s.log, Revoked: s.directory.Revoked})
 	if err != nil {
 		return cfg.Locate(err)
 	}
-	s.adopt(first)
 	s.alive, s.endRequests = context.WithCancel(context.WithoutCancel(ctx))
 	return s.Gate.Register(s.opts.Tools...)
 }

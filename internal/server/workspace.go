@@ -30,8 +30,8 @@ func (s *Server) ownTools() func(*config.Config) (built []countersign.Tool, adop
 
 // ports returns the listeners' ports, which no tool may reach.
 func (s *Server) ports() (ports []uint16) {
-	for _, l := range []*listener{s.agents, s.console} {
-		ports = append(ports, l.bound.Addr().(*net.TCPAddr).AddrPort().Port())
+	for _, socket := range append(s.agents.sockets(), s.console.sockets()...) {
+		ports = append(ports, socket.Addr().(*net.TCPAddr).AddrPort().Port())
 	}
 	return ports
 }

@@ -97,9 +97,9 @@ func needs(request strictjson.Members) abilities {
 }
 
 // A who identifies a caller.
-type who struct{ tenant, name string }
+type who struct{ tenant, name, user string }
 
-func whoIs(c countersign.Caller) who { return who{c.Tenant, c.Name} }
+func whoIs(c countersign.Caller) who { return who{c.Tenant, c.Name, c.User} }
 
 // A session id is hex for: 16 random bytes, the client's abilities, and a check
 // that ties these to the caller. It holds all that a call needs, so any node can
@@ -126,7 +126,10 @@ func readSessionID(caller who, id string) (abilities, bool) {
 
 func sessionSum(caller who, body []byte) [sessionCheck]byte {
 	b := append(make([]byte, 0, 128), body...)
-	sum := sha256.Sum256(append(append(append(b, caller.tenant...), 0), caller.name...))
+	for _, part := range [...]string{caller.tenant, caller.name, caller.user} {
+		b = append(append(b, part...), 0)
+	}
+	sum := sha256.Sum256(b)
 	return [sessionCheck]byte(sum[:])
 }
 

@@ -1,4 +1,5 @@
-import { Component, inject } from '@angular/core';
+import { Component, inject, signal } from '@angular/core';
+import { Api, type Schema } from '../api/client';
 import { Session } from '../api/session';
 import { fieldsOf } from '../ui/dialog';
 import { Problem } from '../ui/note';
@@ -14,14 +15,20 @@ import { Task } from '../ui/task';
       <form class="card stack" (submit)="submit($event)">
         <div class="stack tight">
           <h1>Sign in</h1>
-          <p class="muted">Open the link that <code>countersign serve</code> printed, or paste your token.</p>
+          @if (!methods().sso_url) {
+            <p class="muted">Open the link that <code>countersign serve</code> printed, or paste your token.</p>
+          }
         </div>
         <cs-problem [error]="task.error() ?? session.error()" />
+        @if (methods().sso_url; as url) {
+          <a class="button primary" [href]="url + '?next=' + here">Continue with {{ methods().sso_title }}</a>
+          <p class="muted">Or paste your token.</p>
+        }
         <label class="field">
           <span>Approver token</span>
           <input name="token" type="password" required autocomplete="current-password" />
         </label>
-        <button class="button primary" [disabled]="task.busy()">Sign in</button>
+        <button class="button" [class.primary]="!methods().sso_url" [disabled]="task.busy()">Sign in</button>
         <p class="muted small">For a new link, run <code class="nowrap">countersign console</code>.</p>
       </form>
     </main>
@@ -30,6 +37,16 @@ import { Task } from '../ui/task';
 export class SignIn {
   protected readonly session = inject(Session);
   protected readonly task = new Task();
+  protected readonly methods = signal<Schema['SignInMethods']>({});
+  protected readonly here = encodeURIComponent(location.pathname);
+
+  constructor() {
+    inject(Api)
+      .get('/v1/session/methods')
+      .then(this.methods.set, (error: unknown) => {
+        this.session.error.set(error as Error);
+      });
+  }
 
   protected submit(event: Event): void {
     const token = fieldsOf(event)('token').trim();
