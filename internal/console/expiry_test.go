@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/console"
 	"github.com/countersign-dev/countersign/internal/e2e"
+	"github.com/countersign-dev/countersign/internal/identity"
 	"github.com/countersign-dev/countersign/internal/store"
 )
 
@@ -24,8 +25,8 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 	check(t, err)
 	defer st.Close()
 	token := auth.Sum(e2e.Token("dana"))
-	sessions := &console.Sessions{Store: st, Tokens: new(auth.Tokens)}
-	sessions.Tokens.Replace(map[auth.Hash]countersign.Caller{token: {Name: "dana", Tenant: "acme", Roles: []countersign.Role{countersign.Approver}}})
+	sessions := &console.Sessions{Store: st, Directory: &identity.Directory{Store: st, Listed: new(auth.Tokens)}}
+	sessions.Directory.Listed.Replace(map[auth.Hash]countersign.Caller{token: {Name: "dana", Tenant: "acme", Roles: []countersign.Role{countersign.Approver}}})
 	mux := http.NewServeMux()
 	sessions.Register(api.Console(mux, api.Options{Sources: []auth.Source{sessions}, Status: func() api.Status { return api.Status{} }}))
 	server := httptest.NewServer(mux)

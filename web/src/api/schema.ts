@@ -505,6 +505,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/session/methods": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say whether single sign-on is configured */
+        get: operations["getSignInMethods"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/stops": {
         parameters: {
             query?: never;
@@ -517,6 +534,58 @@ export interface paths {
         put?: never;
         /** Turn a stop switch on or off */
         post: operations["setStop"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the stored tokens */
+        get: operations["listTokens"];
+        put?: never;
+        /** Create a caller and its token */
+        post: operations["createToken"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tokens/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Revoke a token */
+        delete: operations["revokeToken"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tokens/{name}/rotate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Replace a token's secret */
+        post: operations["rotateToken"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1135,6 +1204,12 @@ export interface components {
             partial: boolean;
             suggestions: components["schemas"]["Suggestion"][];
         };
+        Rotation: {
+            /** @description Default: the token expires when it would have. */
+            expires_in?: string;
+            /** @description How long the old secret still works, up to 30d. Default: not at all. */
+            overlap?: string;
+        };
         RuleFigures: {
             /** Format: int64 */
             allowed: number;
@@ -1215,6 +1290,12 @@ export interface components {
         };
         SignInLink: {
             url: string;
+        };
+        SignInMethods: {
+            /** @description What to call the provider. */
+            sso_title?: string;
+            /** @description Where a browser starts single sign-on, with ?next=PATH. Absent if there is none. */
+            sso_url?: string;
         };
         Signers: {
             approvers?: string[];
@@ -1310,6 +1391,40 @@ export interface components {
             calls: components["schemas"]["Call"][];
             /** @description The cursor of the next page, if there may be one. */
             next?: string;
+        };
+        Token: {
+            /** @description The admin who created it. */
+            by: string;
+            /** Format: date-time */
+            created: string;
+            /** Format: date-time */
+            expires?: string;
+            name: string;
+            roles?: string[];
+            /** Format: date-time */
+            rotated?: string;
+            tenant: string;
+            /** @description The bearer token. It is given once, on creation or rotation. */
+            token?: string;
+            tools?: string[];
+            user?: string;
+        };
+        TokenRequest: {
+            /** @description Such as 90d. Default: never. */
+            expires_in?: string;
+            /** @description Letters, digits, dots, dashes and underscores. */
+            name: string;
+            /** @description Any of agent and harness, or any of approver and admin. */
+            roles: string[];
+            /** @description Default: the admin's own. */
+            tenant?: string;
+            /** @description The only tools that it sees; * stands for any text. */
+            tools?: string[];
+            /** @description The person for whom it acts. With * an agent names one in each request. */
+            user?: string;
+        };
+        Tokens: {
+            tokens: components["schemas"]["Token"][];
         };
         ToolInfo: {
             change?: string;
@@ -2440,6 +2555,35 @@ export interface operations {
             };
         };
     };
+    getSignInMethods: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SignInMethods"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
     listStops: {
         parameters: {
             query?: never;
@@ -2489,6 +2633,140 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Stops"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    listTokens: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Tokens"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    createToken: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TokenRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    revokeToken: {
+        parameters: {
+            query?: {
+                /** @description Default: the admin's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            /** @description Error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["ErrorModel"];
+                };
+            };
+        };
+    };
+    rotateToken: {
+        parameters: {
+            query?: {
+                /** @description Default: the admin's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Rotation"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
                 };
             };
             /** @description Error */
