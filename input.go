@@ -23,7 +23,7 @@ type Input struct {
 }
 
 const (
-	requestKind     = "request"
+	requestKind     = ledger.RequestKind
 	maxRequestBytes = 1 << 20
 )
 

@@ -78,7 +78,7 @@ func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, erro
 		if !c.Shown || c.Epoch != root.Epoch || source.Result == nil || c.Arguments == nil {
 			continue
 		}
-		if complete && c.Status == OK && !c.Unvouching {
+		if complete && !root.Forgotten && c.Status == OK && !c.Unvouching {
 			source.Trusted, source.Fields = !c.Untrusted, c.Fields
 		}
 		source.Computed = c.Unvouching && c.Taint != nil

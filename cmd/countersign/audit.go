@@ -28,7 +28,7 @@ import (
 func (a *app) auditCommand() *cobra.Command {
 	cmd := parent("audit", "Read and verify the record of every attempt")
 	cmd.Long = cmd.Short + ".\nThese commands read the store itself when they can, so the server need not be running."
-	cmd.AddCommand(a.auditExport(), a.auditVerify(), a.auditTail())
+	cmd.AddCommand(a.auditExport(), a.auditVerify(), a.auditTail(), a.auditCheckpoint())
 	return cmd
 }
 
@@ -61,7 +61,7 @@ func (a *app) withLog(ctx context.Context, run func(context.Context, auditLog) e
 			defer s.Close()
 			return run(ctx, api.Log{Store: s})
 		}
-		if unreadable = err; errors.Is(err, fs.ErrNotExist) {
+		if unreadable = err; errors.Is(err, fs.ErrNotExist) && cfg.Database == "" {
 			unreadable = fmt.Errorf("there is no log in %s yet; if the server has a config, name it with --config", cfg.State)
 		}
 	}
@@ -155,17 +155,15 @@ func (a *app) auditExport() *cobra.Command {
 func (a *app) auditVerify() *cobra.Command {
 	cmd := &cobra.Command{Use: "verify", Short: "Check that no record has been changed, removed or added; exit 1 if one has"}
 	asJSON := jsonFlag(cmd)
+	checkpoints := cmd.Flags().StringArray("checkpoint", nil, "also check that the log still has all that the checkpoints in `FILE` name")
 	return a.onLog(cmd, func(ctx context.Context, log auditLog, out io.Writer) error {
-		v, err := log.Verify(ctx)
+		v, err := verifyAgainst(ctx, log, *checkpoints)
 		switch {
 		case err != nil:
 		case *asJSON:
 			err = printJSON(out, v)
 		case v.Intact:
-			fmt.Fprintf(out, "The log is intact: %d records.\n", v.Records)
-			for _, head := range v.Heads {
-				fmt.Fprintf(out, "Chain %d ends at record %d with hash %x\n", head.Chain, head.Seq, head.Hash[:])
-			}
+			printIntact(out, v)
 		}
 		if err == nil && !v.Intact {
 			return errors.New(v.Problem)

@@ -28,6 +28,7 @@ func commands(a *app) []*cobra.Command {
 		a.toolsCommand(),
 		a.stopCommand(),
 		a.auditCommand(),
+		a.storeCommand(),
 		a.policyCommand(),
 		a.configCommand(),
 		a.notifyCommand(),

@@ -74,6 +74,10 @@ type Verification struct {
 	Problem string       `json:"problem,omitempty" doc:"The first change that was found."`
 	Records int64        `json:"records"`
 	Heads   []audit.Head `json:"heads" doc:"Where each chain ends."`
+
+	Checkpoints int       `json:"checkpoints,omitzero" doc:"How many signed checkpoints the log was held against."`
+	Outlived    int       `json:"outlived,omitzero" doc:"How many of those name records that retention has removed."`
+	Cut         time.Time `json:"cut,omitzero" doc:"The time before which retention has removed records."`
 }
 
 // A Log is the audit log as far as one reader may see it. Commands use it on a
@@ -82,6 +86,8 @@ type Log struct {
 	Store *store.Store
 	// Tenant and User narrow it, unless they are empty.
 	Tenant, User string
+	// Checkpoints are held against it by Verify, besides the server's own.
+	Checkpoints []audit.Checkpoint
 }
 
 // Scope returns the tenant and user to which a viewer's listings are narrowed.
@@ -94,7 +100,7 @@ func Scope(viewer countersign.Caller) (tenant, user string) {
 
 func (r routes) log(viewer countersign.Caller) Log {
 	tenant, user := Scope(viewer)
-	return Log{r.Store, tenant, user}
+	return Log{Store: r.Store, Tenant: tenant, User: user}
 }
 
 func (l Log) query(f Filter) store.LogQuery {
@@ -143,11 +149,11 @@ func (l Log) Export(ctx context.Context, f Filter, w io.Writer) error {
 
 // Verify checks the whole log, of every tenant. A change is not an error.
 func (l Log) Verify(ctx context.Context) (Verification, error) {
-	v, err := l.Store.Verify(ctx)
+	v, err := l.Store.Verify(ctx, l.Checkpoints...)
 	if errors.Is(err, audit.ErrBroken) {
 		return Verification{Problem: err.Error(), Records: v.Records}, nil
 	}
-	return Verification{Intact: err == nil, Records: v.Records, Heads: v.Heads}, err
+	return Verification{Intact: err == nil, Records: v.Records, Heads: v.Heads, Checkpoints: v.Checkpoints, Outlived: v.Outlived, Cut: v.Cut}, err
 }
 
 func (r routes) audit() {

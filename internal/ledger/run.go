@@ -45,7 +45,14 @@ type RunState struct {
 	// Told is when the user last spoke. A call declined earlier may be asked
 	// again.
 	Told time.Time `json:"told,omitzero"`
+	// Forgotten says that retention or a restore has lost some of the run's
+	// writes, so that no result can be told from an echo of them.
+	Forgotten bool `json:"forgotten,omitzero"`
 }
+
+// RequestKind is the kind of the documents that hold users' requests. Their ids
+// come from NewID, with no prefix.
+const RequestKind = "request"
 
 // Root returns the id of the run that a child run descends from, or the id
 // itself. A family shares its root's taint, evidence and stop switch.

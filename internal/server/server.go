@@ -33,6 +33,7 @@ import (
 // first request.
 func (s *Server) features() []func(context.Context) error {
 	return []func(context.Context) error{
+		s.setUpRecords,
 		s.setUpOwnTools,
 		s.setUpConsole,
 		s.setUpIdentity,

@@ -164,13 +164,17 @@ const (
 
 // NewID returns an id that sorts after all that this node has made.
 func (s *Store) NewID(prefix string) string {
-	for now := time.Now().UnixMicro() + s.skew.Load()/1000; ; {
+	for now := s.Now().UnixMicro(); ; {
 		last := s.lastID.Load()
 		if next := max(now, last+1); s.lastID.CompareAndSwap(last, next) {
-			digits := strconv.FormatInt(next<<nodeBits|s.Node()&(1<<nodeBits-1), 36)
-			return prefix + strings.Repeat("0", max(idDigits-len(digits), 0)) + digits
+			return prefix + idText(next<<nodeBits|s.Node()&(1<<nodeBits-1))
 		}
 	}
+}
+
+func idText(number int64) string {
+	digits := strconv.FormatInt(number, 36)
+	return strings.Repeat("0", max(idDigits-len(digits), 0)) + digits
 }
 
 // callNumber returns the key of a call's row, or 0, which no row has.
