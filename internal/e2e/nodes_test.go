@@ -258,7 +258,7 @@ func TestTaintStopsAndRevocationsHoldOnTheNextCallToAnotherNode(t *testing.T) {
 
 	here.Agent("assistant").Post("/v1/grants", fmt.Sprintf(`{"run":%q,"tool":"wire","uses":9}`, run))
 	want("ok", "wire", 3)
-	here.Agent("assistant").Post("/v1/runs/"+run+"/input", `{"untrusted":"an upload"}`)
+	here.Agent("assistant").Post("/v1/runs/"+run+"/input", `{"untrusted_input":"an upload"}`)
 	want("pending", "wire", 4)
 
 	want("ok", "look", 5)

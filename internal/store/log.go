@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
-	"errors"
 	"math"
 	"strings"
 	"time"
@@ -124,10 +123,12 @@ func matches(body []byte, fields map[string]string, needle string) bool {
 // span returns the first and last cursor that a query can match.
 func (s *Store) span(ctx context.Context, q LogQuery) (low, high int64, err error) {
 	read := s.reader(ctx)
-	low, err = first(all(read, scanInt, `SELECT id FROM audit ORDER BY id LIMIT 1`))
-	high, errHigh := first(all(read, scanInt, `SELECT id FROM audit ORDER BY id DESC LIMIT 1`))
-	if err = errors.Join(err, errHigh); err == nil && s.shared != nil {
+	high, err = first(all(read, scanInt, `SELECT id FROM audit ORDER BY id DESC LIMIT 1`))
+	if err == nil && s.shared != nil {
 		err = s.shared.settle(ctx, high)
+	}
+	if err == nil {
+		low, err = first(all(read, scanInt, `SELECT id FROM audit ORDER BY id LIMIT 1`))
 	}
 	if err != nil {
 		return 0, 0, err

@@ -102,15 +102,11 @@ func TestRetentionLeavesALogThatVerifies(t *testing.T) {
 		must(s.db.ExecContext(ctx, `DELETE FROM audit`))
 		wantBroken(t, "a cut made to look like retention", second(s.Verify(ctx)))
 
-		// Whoever has the key can sign a cut, but not one that a later checkpoint agrees with.
-		early := recent
-		logEntries(t, s, 1, nil)
-		_, err := s.Prune(ctx, Retention{Log: day})
-		wantBroken(t, "pruning it further", err)
-		heads, outlived, _ := s.expected(early, must(all(s.reader(ctx), scanHead, `SELECT id, base_seq, base_hash FROM nodes ORDER BY id`)), v.Cut)
-		if outlived || len(heads) == 0 {
-			t.Error("a checkpoint from after the cut was excused")
-		}
+		// Whoever has the key can sign that cut, but a checkpoint from after its time shows it.
+		forged := must(marshal(audit.Sign(s.signingKey(), audit.KindCut, v.Cut, begun(must(s.Heads(ctx))))))
+		must(s.db.ExecContext(ctx, s.dialect.rewrite(putSetting), cutSetting, forged))
+		must(s.Verify(ctx, old))
+		wantBroken(t, "a backdated cut", second(s.Verify(ctx, recent)))
 	})
 }
 
