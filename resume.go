@@ -34,6 +34,11 @@ func (g *Gate) resume(ctx context.Context, rec *ledger.Call, t *tool) (*attempt,
 		turn, _ := g.turns.LoadOrStore([2]string{rec.Caller.Tenant, t.Name}, new(sync.Mutex))
 		turn.(*sync.Mutex).Lock()
 		defer turn.(*sync.Mutex).Unlock()
+		if !rec.Hosted {
+			if taken, err := g.takeTurn(ctx, rec); !taken {
+				return nil, err
+			}
+		}
 	}
 	a, err := g.revisit(ctx, rec, t, nil)
 	if err != nil {
