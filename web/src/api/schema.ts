@@ -1468,9 +1468,24 @@ export interface components {
             tokens: number;
         };
         Verification: {
+            /**
+             * Format: int64
+             * @description How many signed checkpoints the log was held against.
+             */
+            checkpoints?: number;
+            /**
+             * Format: date-time
+             * @description The time before which retention has removed records.
+             */
+            cut?: string;
             /** @description Where each chain ends. */
             heads: components["schemas"]["Head"][];
             intact: boolean;
+            /**
+             * Format: int64
+             * @description How many of those name records that retention has removed.
+             */
+            outlived?: number;
             /** @description The first change that was found. */
             problem?: string;
             /** Format: int64 */
