@@ -53,6 +53,13 @@ func (b *bench) flat(ctx context.Context) error {
 		growth{"a send to an address that the user named, by its place in a tainted run", 10, 10_000, h.nth(ctx, "send", namedAddress, "pending")},
 		growth{"a fetch of a link from the last result, by its place in a tainted run", 10, 10_000, h.nth(ctx, "fetch", "https://news.example/%d", "ok")},
 		growth{"a send to an address from nowhere, by its place in a tainted run", 10, 10_000, h.nth(ctx, "send", "stranger-%d@example.org", "blocked")},
+		growth{"a send to strangers in a long tainted run, by addresses", 50, 500, func(n int) (op, error) {
+			var list strings.Builder
+			for i := range n {
+				fmt.Fprintf(&list, "stranger-%%d-%d@example.org, ", i)
+			}
+			return h.nth(ctx, "send", list.String(), "blocked")(10_000)
+		}},
 		growth{"a read, by tools", 10, 1000, configured(tools, read)},
 		growth{"listing tools, by tools", 100, 1000, configured(tools, list)},
 		growth{"a read, by rules, all but 40 on other tools", usualRules, 1000, configured(rulesElsewhere, read)},

@@ -49,15 +49,21 @@ func (b *bench) footprint(ctx context.Context) (failures error) {
 	return failures
 }
 
-// memory returns a process's resident size and its peak, in MiB.
-func memory(pid int) (now, peak float64, err error) {
+// A residence is a process's resident memory, in MiB.
+type residence struct {
+	now, peak float64
+	files     float64 // the part of now that is mapped from files
+}
+
+func memory(pid int) (m residence, err error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	for name, value := range map[string]*float64{"VmRSS:": &now, "VmHWM:": &peak} {
+	for name, value := range map[string]*float64{"VmRSS:": &m.now, "VmHWM:": &m.peak, "RssFile:": &m.files} {
 		if _, rest, _ := strings.Cut(string(status), name); err == nil {
 			_, err = fmt.Sscan(rest, value)
+			*value /= 1024
 		}
 	}
-	return now / 1024, peak / 1024, err
+	return m, err
 }
 
 // greet connects and makes one call.
@@ -100,8 +106,8 @@ func (b *bench) idle(ctx context.Context) (string, error) {
 		return "", err
 	}
 	time.Sleep(b.duration)
-	now, _, err := memory(s.pid())
-	return fmt.Sprintf("%.0f MiB", now), err
+	m, err := memory(s.pid())
+	return fmt.Sprintf("%.0f MiB, of which %.0f are pages of the binary", m.now, m.files), err
 }
 
 func (b *bench) thousand(ctx context.Context) (string, error) {
@@ -120,8 +126,8 @@ func (b *bench) thousand(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	_, peak, err := memory(s.pid())
-	return fmt.Sprintf("peak %.0f MiB; %s reads and writes, no error, all on record", peak, showCount(clients.calls())),
+	m, err := memory(s.pid())
+	return fmt.Sprintf("peak %.0f MiB; %s reads and writes, no error, all on record", m.peak, showCount(clients.calls())),
 		errors.Join(err, s.expectRecords(ctx, clients.calls()))
 }
 
@@ -142,18 +148,18 @@ func (b *bench) largeResult(ctx context.Context, upstream string) (string, error
 	if err := client.echo(ctx, "read", b.prose(200)); err != nil {
 		return "", err
 	}
-	before, _, err := memory(s.pid())
-	var peaks [repeats]float64
+	before, err := memory(s.pid())
+	var after [repeats]residence
 	for i := 0; i < repeats && err == nil; i++ {
 		var reply []byte
 		size := mebibytes<<20 + i
 		if reply, err = client.call(ctx, "page", fmt.Appendf(nil, `{"text":"%d"}`, size)); err == nil {
-			_, peaks[i], err = memory(s.pid())
+			after[i], err = memory(s.pid())
 			err = errors.Join(err, check(reply, page(size), true))
 		}
 	}
 	return fmt.Sprintf("%.0f MiB, up from %.0f by %.1f times its size; %.0f MiB for %d in a row",
-		peaks[0], before, (peaks[0]-before)/mebibytes, peaks[repeats-1], repeats), err
+		after[0].peak, before.now, (after[0].peak-before.now)/mebibytes, after[repeats-1].peak, repeats), err
 }
 
 func (b *bench) disk(ctx context.Context, tool string, size, calls int) (string, error) {

@@ -46,6 +46,15 @@ func kinds() []kind {
 			return base64.StdEncoding.AppendEncode(text, binary.BigEndian.AppendUint64(nil, r.Uint64())[:6])
 		}},
 		structured("many small records", func(text []byte, r *rand.Rand) []byte { return append(text, record(r)...) }),
+		structured("file paths", func(text []byte, r *rand.Rand) []byte {
+			return fmt.Appendf(text, `{"path":"/srv/%s/%s/%d.txt"},`, word(r), word(r), r.Uint32())
+		}),
+		{"one object with many keys", `],"structuredContent":{`, `"last":0}}`, func(text []byte, r *rand.Rand) []byte {
+			return fmt.Appendf(text, `"%s_%d":%d,`, word(r), len(text), r.IntN(1000))
+		}},
+		{"many blocks", ``, `]}`, func(text []byte, r *rand.Rand) []byte {
+			return fmt.Appendf(text, `,{"type":"image","mimeType":"image/png","data":"%08x"}`, r.Uint32())
+		}},
 		structured("structures 50 deep", func(text []byte, r *rand.Rand) []byte {
 			for range 25 {
 				text = fmt.Appendf(text, `{"%s":[`, word(r))

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,7 +57,7 @@ func (b *bench) hooks(ctx context.Context, servers *fleet) error {
 			return err
 		}}
 	}
-	all := []growth{{"hook, before a script, by commands", 20, 200, func(n int) (op, error) {
+	all := []growth{{"hook, before a script, by commands", 100, 1000, func(n int) (op, error) {
 		return passes("PreToolUse", "Bash", func() string {
 			var script strings.Builder
 			for i := range n / 2 {
@@ -91,16 +93,14 @@ func (b *bench) previews(ctx context.Context, servers *fleet) error {
 	}
 	a := s.agent()
 	defer a.close()
-	changing := func(every int) func(int) (op, error) {
+	edited := func(edit func(lines [][]byte, n int)) func(int) (op, error) {
 		return func(size int) (op, error) {
 			var arguments []byte
 			edits := 0
 			return op{pids: []int{s.pid()}, before: func() error {
 				lines := bytes.SplitAfter(page(size), []byte(`\n`))
 				edits++
-				for i := 0; i < len(lines); i += every {
-					lines[i] = fmt.Appendf(nil, "edit %d %s", edits, lines[i])
-				}
+				edit(lines, edits)
 				arguments = fmt.Appendf(nil, `{"to":"%d","text":"%s"}`, size, bytes.Join(lines, nil))
 				return nil
 			}, do: func() error {
@@ -109,7 +109,18 @@ func (b *bench) previews(ctx context.Context, servers *fleet) error {
 			}}, nil
 		}
 	}
+	changing := func(every int) func(int) (op, error) {
+		return edited(func(lines [][]byte, n int) {
+			for i := 0; i < len(lines); i += every {
+				lines[i] = fmt.Appendf(nil, "edit %d %s", n, lines[i])
+			}
+		})
+	}
+	shuffled := edited(func(lines [][]byte, n int) {
+		rand.New(rand.NewPCG(b.seed, uint64(n))).Shuffle(len(lines), reflect.Swapper(lines))
+	})
 	return b.growths(
+		growth{"preview, lines shuffled, by bytes", 100_000, 1_000_000, shuffled},
 		growth{"preview, one line in 100 changed, by bytes", 100_000, 1_000_000, changing(100)},
 		growth{"preview, every line changed, by bytes", 100_000, 1_000_000, changing(1)},
 	)
