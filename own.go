@@ -37,7 +37,7 @@ func (a *attempt) ownsGiven(ctx context.Context) (bool, error) {
 	if a.tool.GivenIDs == nil {
 		return true, nil
 	}
-	evidence, err := a.evidence(ctx, evidenceCalls)
+	evidence, err := a.evidence(ctx, evidenceCalls, nil)
 	if err != nil {
 		return false, err
 	}

@@ -19,19 +19,23 @@ const (
 )
 
 // trace finds where each of the call's destinations came from. It looks further
-// back only while some are not vouched for.
+// back only while that could change the verdict.
 func (a *attempt) trace(ctx context.Context) error {
 	dests := a.in.Destinations
 	if a.traced || len(dests) == 0 {
 		return nil
 	}
+	wanting := func(d taint.Destination) bool {
+		return !d.Origin.Vouched() && (d.Origin != taint.Link || a.rec.Risk != Read)
+	}
+	mentions := taint.Mentions(dests)
 	for _, calls := range [...]int{0, 16, evidenceCalls} {
-		evidence, err := a.evidence(ctx, calls)
+		evidence, err := a.evidence(ctx, calls, mentions)
 		if err != nil {
 			return err
 		}
 		taint.Trace(dests, evidence)
-		if !slices.ContainsFunc(dests, func(d taint.Destination) bool { return !d.Origin.Vouched() }) {
+		if !slices.ContainsFunc(dests, wanting) {
 			break
 		}
 	}
@@ -40,8 +44,8 @@ func (a *attempt) trace(ctx context.Context) error {
 }
 
 // evidence loads the user's requests, and what the run's latest calls showed
-// the model.
-func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, error) {
+// the model. Results for which a given relevant is false are left out.
+func (a *attempt) evidence(ctx context.Context, calls int, relevant func([]byte) bool) (taint.Evidence, error) {
 	store, root := a.gate.store, a.root
 	e := taint.Evidence{List: a.set.trusted}
 	var err error
@@ -49,12 +53,12 @@ func (a *attempt) evidence(ctx context.Context, calls int) (taint.Evidence, erro
 	if err != nil || calls == 0 {
 		return e, err
 	}
-	results, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Limit: calls, Evidence: true, Bytes: evidenceBytes})
-	if err != nil {
+	results, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Limit: calls, Evidence: true, Holding: relevant, Bytes: evidenceBytes})
+	if err != nil || len(results) == 0 {
 		return e, err
 	}
 	// Writes are read second, so that none that a result could reflect is missed.
-	writes, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Wrote: true, Limit: evidenceWrites, Evidence: true, Bytes: evidenceBytes})
+	writes, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Wrote: true, Limit: evidenceWrites, Bytes: evidenceBytes})
 	if err != nil {
 		return e, err
 	}

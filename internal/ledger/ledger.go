@@ -78,7 +78,8 @@ type Tx interface {
 type CallQuery struct {
 	// Run selects the calls of a run's family.
 	Run string
-	// Wrote narrows Run to the calls marked so.
+	// Wrote narrows Run to the calls marked so, and gives only their ID, Epoch,
+	// Created and Arguments.
 	Wrote bool
 	// Inbox selects the calls with any of these statuses, which must need a person.
 	Inbox []Status
@@ -89,6 +90,9 @@ type CallQuery struct {
 	Limit  int
 	// Evidence leaves out each result that has Evidence to stand for it.
 	Evidence bool
+	// Holding, if set, leaves out each call for whose evidence, or else result,
+	// it is false. Such a call still counts towards Limit and Bytes.
+	Holding func([]byte) bool
 	// Bytes, if set, ends the list once it holds that many bytes.
 	Bytes int
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 )
@@ -14,17 +15,47 @@ const (
 	selectEvidence = `SELECT node, due, body, arguments, evidence, CASE WHEN evidence IS NULL THEN result END FROM calls`
 )
 
+// A callRow is a call whose body has yet to be decoded, which is most of the
+// cost of reading it. It is good until the next row is read.
+type callRow struct {
+	node, due                   sql.NullInt64
+	body                        sql.RawBytes
+	arguments, evidence, result []byte
+}
+
+func (r *callRow) scan(rows *sql.Rows) error {
+	return rows.Scan(&r.node, &r.due, &r.body, &r.arguments, &r.evidence, &r.result)
+}
+
+func (r *callRow) decode() (*ledger.Call, error) {
+	call := &ledger.Call{Stored: true, Node: r.node.Int64, Due: fromMillis(r.due.Int64), Evidence: r.evidence}
+	err := unmarshal(r.body, call)
+	call.Arguments, call.Result = r.arguments, r.result
+	return call, err
+}
+
 func scanCall(rows *sql.Rows) (*ledger.Call, error) {
-	var node, due sql.NullInt64
-	var body sql.RawBytes
-	var arguments, evidence, result []byte
-	if err := rows.Scan(&node, &due, &body, &arguments, &evidence, &result); err != nil {
+	var row callRow
+	if err := row.scan(rows); err != nil {
 		return nil, err
 	}
-	call := &ledger.Call{Stored: true, Node: node.Int64, Due: fromMillis(due.Int64), Evidence: evidence}
-	err := unmarshal(body, call)
-	call.Arguments, call.Result = arguments, result
-	return call, err
+	return row.decode()
+}
+
+// scanWrite reads no more than provenance needs, since it reads many.
+func scanWrite(rows *sql.Rows) (*ledger.Call, error) {
+	var body sql.RawBytes
+	var arguments []byte
+	var head struct {
+		ID      string    `json:"id"`
+		Created time.Time `json:"created"`
+		Epoch   int       `json:"epoch"`
+	}
+	if err := rows.Scan(&body, &arguments); err != nil {
+		return nil, err
+	}
+	err := unmarshal(body, &head)
+	return &ledger.Call{Record: ledger.Record{ID: head.ID, Created: head.Created, Arguments: arguments}, Epoch: head.Epoch}, err
 }
 
 func (q querier) call(id string) (*ledger.Call, error) {
@@ -74,19 +105,37 @@ func (s *Store) Calls(ctx context.Context, q ledger.CallQuery) ([]*ledger.Call, 
 	if q.Before != "" {
 		f.add(`id < ?`, callNumber(q.Before))
 	}
-	query := selectCalls
-	if q.Evidence {
+	size := 0
+	var row callRow
+	query, scan := selectCalls, func(rows *sql.Rows) (*ledger.Call, error) {
+		if err := row.scan(rows); err != nil {
+			return nil, err
+		}
+		shown := row.evidence
+		if shown == nil {
+			shown = row.result
+		}
+		if q.Holding != nil && !q.Holding(shown) {
+			size += len(row.arguments) + len(row.evidence) + len(row.result)
+			return nil, nil
+		}
+		return row.decode()
+	}
+	if q.Wrote {
+		query, scan = `SELECT body, arguments FROM calls`, scanWrite
+	} else if q.Evidence {
 		query = selectEvidence
 	}
 	var calls []*ledger.Call
-	size := 0
 	err := s.reader(ctx).each(func(rows *sql.Rows) error {
-		call, err := scanCall(rows)
+		call, err := scan(rows)
 		if err != nil {
 			return err
 		}
-		calls = append(calls, call)
-		if size += call.Size(); q.Bytes > 0 && size >= q.Bytes {
+		if call != nil {
+			calls, size = append(calls, call), size+call.Size()
+		}
+		if q.Bytes > 0 && size >= q.Bytes {
 			return errEnough
 		}
 		return nil

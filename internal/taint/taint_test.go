@@ -19,8 +19,18 @@ func result(text string) []byte {
 
 func trace(value string, e taint.Evidence) taint.Destination {
 	dests := []taint.Destination{{Argument: "to", Value: value}}
+	// As the gate does, so that each case also shows that no source is lost by it.
+	mentions := taint.Mentions(dests)
+	e.Sources = slices.DeleteFunc(slices.Clone(e.Sources), func(s taint.Source) bool { return !mentions(s.Result) })
 	taint.Trace(dests, e)
 	return dests[0]
+}
+
+func TestAResultWithoutTheValueIsNotWorthLoading(t *testing.T) {
+	mentions := taint.Mentions([]taint.Destination{{Value: "ann@example.com, bo@example.org"}})
+	if mentions(result("cy@example.com")) || !mentions(result("BO@example.org")) {
+		t.Error("Mentions does not tell the two results apart")
+	}
 }
 
 func from(s taint.Source) taint.Evidence { return taint.Evidence{Sources: []taint.Source{s}} }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
@@ -150,19 +151,46 @@ func (r *reading) examine(s *search, written *writes) {
 
 func (r *reading) mayHold(v value) bool { return r.whole != nil || mentions(r.Result, v) }
 
-// mentions spares most JSON from being decoded, by looking in its raw bytes for
-// each of the value's runs of ASCII letters and digits, which no encoder escapes.
-func mentions(raw []byte, v value) bool {
+// Mentions returns a quick test of a raw result. If it is false, the result
+// makes no difference to [Trace] for these destinations.
+func Mentions(dests []Destination) func(result []byte) bool {
+	signs := sync.OnceValue(func() (all []sign) {
+		for _, d := range dests {
+			for _, v := range parts(d.Value) {
+				if len(all) == maxTraced {
+					return all
+				}
+				all = append(all, signOf(v))
+			}
+		}
+		return all
+	})
+	return func(result []byte) bool {
+		return slices.ContainsFunc(signs(), func(s sign) bool { return s.in(result) })
+	}
+}
+
+func mentions(raw []byte, v value) bool { return signOf(v).in(raw) }
+
+// A sign spares most JSON from being decoded. It is a value's runs of ASCII
+// letters and digits, which no encoder escapes, to look for in the raw bytes.
+type sign []string
+
+func signOf(v value) sign {
 	switch v.kind {
 	case phone:
-		return true
+		return nil
 	case iban:
-		return containsFold(raw, []byte(v.key[:4]))
+		return sign{v.key[:4]}
 	default:
 	}
 	runs := strings.FieldsFunc(v.key+" "+v.rest, func(c rune) bool { return !isAlnum(c) })
 	slices.SortFunc(runs, func(a, b string) int { return len(b) - len(a) })
-	return !slices.ContainsFunc(runs[:min(len(runs), 8)], func(run string) bool { return !containsFold(raw, []byte(run)) })
+	return runs[:min(len(runs), 8)]
+}
+
+func (s sign) in(raw []byte) bool {
+	return !slices.ContainsFunc(s, func(run string) bool { return !containsFold(raw, []byte(run)) })
 }
 
 func containsFold(haystack, needle []byte) bool {
