@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +54,9 @@ func (a *app) serveCommand() *cobra.Command {
 				}
 				a.welcome(cmd.OutOrStdout(), s)
 			}
+			// Libraries leave megabytes of garbage as they load, and an idle server
+			// would never allocate enough to collect it.
+			defer time.AfterFunc(250*time.Millisecond, debug.FreeOSMemory).Stop()
 			return s.Run(ctx)
 		},
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -264,4 +265,25 @@ func TestSystemdHearsOfTheStartAndTheStop(t *testing.T) {
 	same(t, next(), "READY=1")
 	in.Stop()
 	same(t, next(), "STOPPING=1")
+}
+
+func TestALocalUserIsToldOnTheDesktop(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("it stands in for notify-send")
+	}
+	in := e2e.New(t, newOffice(t).usual()+"notify: {desk: {desktop: true}}\n")
+	program := in.Write("bin/notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" >\"$HOME/shown\"\n")
+	if err := os.Chmod(program, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	in.Env = append(in.Env, "PATH="+filepath.Dir(program))
+	in.Start()
+	id := is(t, "pending", in.Agent("bot").Call("", "erase", `{"what":"<b>all</b>"}`))
+	var shown []byte
+	e2e.Eventually(t, "the link is shown", func() bool {
+		shown, _ = os.ReadFile(filepath.Join(in.Home, "shown"))
+		return strings.Contains(string(shown), "/inbox/"+id)
+	})
+	has(t, string(shown), "\nApproval needed: erase\n", "&lt;b&gt;all")
 }
