@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -102,6 +103,11 @@ func (s *Schema) Validate(args map[string]any) (err error) {
 // Defaults returns the top-level properties that have a default, with its
 // value. The caller must not change them.
 func (s *Schema) Defaults() strictjson.Members { return s.defaults }
+
+// Declares reports whether name is one of the schema's top-level properties.
+func (s *Schema) Declares(name string) bool {
+	return slices.ContainsFunc(s.root.applied, func(n *node) bool { return n.Properties[name] != nil })
+}
 
 // Document returns the schema as it is enforced, which is what a model should
 // be shown. The caller must not change it.

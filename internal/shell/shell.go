@@ -63,12 +63,21 @@ type Command struct {
 	via   [][]word // the same command as each wrapper around it saw it, outermost first
 	// altered is set when something other than words and via makes the command do more than it appears to.
 	altered bool
+	// redirected holds those of Writes that a redirection makes.
+	redirected []string
 	// elevated is set when via holds something that is not harmless, such as sudo.
 	elevated bool
 }
 
 // Written returns Args with the program's path as it was written.
 func (c *Command) Written() []string { return texts(c.words) }
+
+// Escalate notes that the write to one of Writes cannot be taken back. If a
+// redirection makes it, no pattern covers the command any more.
+func (c *Command) Escalate(written, why string) {
+	c.raise(Destroys, why)
+	c.altered = c.altered || slices.Contains(c.redirected, written)
+}
 
 // raise lifts the effect to at least e.
 func (c *Command) raise(e Effect, why string) {

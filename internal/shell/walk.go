@@ -344,7 +344,7 @@ func (w *walker) hereDocument(r *syntax.Redirect, st state, f frame) word {
 func (c *Command) absorb(r *Command) {
 	c.raise(r.Effect, r.Why)
 	c.Reads = append(c.Reads, r.Reads...)
-	c.Writes = append(c.Writes, r.Writes...)
+	c.Writes, c.redirected = append(c.Writes, r.Writes...), append(c.redirected, r.Writes...)
 	c.Destinations = append(c.Destinations, r.Destinations...)
 	c.Downloads = c.Downloads || r.Downloads
 	c.altered = c.altered || r.Effect.rank() > Changes.rank()
