@@ -260,3 +260,60 @@ func TestAnApprovalOutlivesACrashAndWaitsForItsTool(t *testing.T) {
 	equal(t, g.Show(rec.ID).Status, cs.OK)
 	tool.want(t, 1)
 }
+
+func TestABlockedCallLeavesTheInboxWhenItsRepeatGetsFurther(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{}, tool.tool(send), page)
+	run := g.Open("read the page")
+	g.Want(cs.OK, run, "page", `{}`)
+	const mail = `{"to":"bob@example.com"}`
+	blocked := g.Show(g.Want(cs.Blocked, run, "send", mail).ID)
+	check(t, g.Tell(t.Context(), g.Agent, run, cs.Input{Request: "yes, mail bob@example.com"}))
+	repeat := g.Want(cs.Pending, run, "send", mail).ID
+	g.Approve(repeat)
+	wantErr(t, second(g.Decide(t.Context(), g.Approver, blocked.ID, cs.Approval{Approve: true, Override: true, Digest: blocked.Digest})), cs.ErrConflict)
+	wantText(t, must(g.Result(t.Context(), g.Agent, blocked.ID, 0)).Message, repeat)
+	tool.want(t, 1)
+}
+
+func TestAnApprovalThatStoodCanBeRepeatedThoughTheCallWasThenDenied(t *testing.T) {
+	def := remove
+	def.Preview = func(context.Context, cs.Request) (string, error) { return "it goes", nil }
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def))
+	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
+	check(t, g.SetPolicy(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Deny}}}))
+	equal(t, g.Approve(rec.ID).Status, cs.Denied)
+	must(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest}))
+}
+
+func TestAMessageClaimsNoMoreThanIsKnown(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{})
+	check(t, g.SetTools(ctx, "s", []cs.Tool{served(new(spy), remove, "", anyObject)}))
+	withKey := keyed("remove", `{"n":1}`, "k")
+	must(g.Call(ctx, g.Agent, withKey))
+	unreported := must(g.Call(ctx, g.Agent, cs.Call{Tool: "edit", Hosted: &cs.Tool{Risk: cs.Reversible}})).ID
+	w.pass(25 * time.Hour)
+	eventually(t, func() bool { return must(g.Result(ctx, g.Agent, unreported, 0)).Status == cs.Error })
+	wantText(t, must(g.Result(ctx, g.Agent, unreported, 0)).Message, "may have run")
+	expired := must(g.Call(ctx, g.Agent, withKey))
+	equal(t, expired.Status, cs.Expired)
+	wantText(t, expired.Message, "new idempotency key")
+
+	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
+	check(t, g.SetTools(ctx, "s", nil))
+	must(g.Decide(ctx, g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest}))
+	wantText(t, must(g.Result(ctx, g.Agent, rec.ID, 0)).Message, "Nothing has run yet")
+}
+
+func TestAnApproverOfOneUserListsThatUsersPartOfASharedRun(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{})
+	harness, approver := caller("app", "test", cs.Harness), g.Approver
+	root := must(g.OpenRun(t.Context(), harness, cs.RunOptions{}))
+	agent := g.Agent
+	agent.User, approver.User = "ann", "ann"
+	child := must(g.OpenRun(t.Context(), agent, cs.RunOptions{Parent: root.ID}))
+	runs := must(g.Runs(t.Context(), approver, 0, 0))
+	equal(t, len(runs), 1)
+	equal(t, runs[0].ID, child.ID)
+}

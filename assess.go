@@ -19,11 +19,15 @@ func (a *attempt) assess() {
 		trusted, _ = t.trustedWhen.Holds(in) // what cannot be evaluated is not trusted
 	}
 
+	files := protected.Checker{Paths: a.set.paths, Dirs: t.Dirs, Elsewhere: t.server != "" || t.Run == nil}
 	paths := protected.Named(in.Args, t.Shell)
 	for _, path := range t.Paths {
 		paths = append(paths, taint.Values(in.Args, path)...)
 	}
-	a.touch(paths, t.Risk != Read)
+	for _, path := range paths {
+		a.touch(&files, path, t.Risk != Read)
+	}
+	in.Floor = in.Risk
 	if t.Shell != "" {
 		script, _ := in.Args[t.Shell].(string)
 		dir, project := "", ""
@@ -31,8 +35,10 @@ func (a *attempt) assess() {
 			dir, project = t.Dirs[0], t.Dirs[len(t.Dirs)-1]
 		}
 		in.Commands = shell.ParseIn(script, dir, project, a.set.paths.Home())
-		trusted = a.assessCommands() && trusted
+		trusted = a.assessCommands(&files) && trusted
 	}
+	// A dry run's arguments reach the tool like any others.
+	leaves := in.Risk == External || len(in.Destinations) > 0
 	if a.dryRun() {
 		in.Risk = Read
 	}
@@ -40,21 +46,28 @@ func (a *attempt) assess() {
 	a.rec.Unvouching = t.Unvouching
 	a.rec.Limit, a.rec.Script = cmp.Or(t.MaxResult, a.set.MaxResult), t.Shell
 
-	if a.secret != "" && (in.Risk == External || len(in.Destinations) > 0) {
+	if a.secret != "" && leaves {
 		a.refuse(Denied, "secret", "the arguments carry the secret "+a.secret+", which must not leave")
 	}
 }
 
 // assessCommands takes in each command of a script, and reports whether none of
 // them prints a stranger's text.
-func (a *attempt) assessCommands() (trusted bool) {
+func (a *attempt) assessCommands(files *protected.Checker) (trusted bool) {
 	in := &a.in
 	trusted, in.Declares = true, true
-	for _, c := range in.Commands {
-		risk := policy.CommandRisk(c)
+	for i := range in.Commands {
+		c := &in.Commands[i]
+		risk := policy.CommandRisk(*c)
 		a.raise(risk, c.Why)
-		a.touch(c.Reads, false)
-		a.touch(c.Writes, true)
+		for _, path := range c.Reads {
+			a.touch(files, path, false)
+		}
+		for _, path := range c.Writes {
+			if level, why := a.touch(files, path, true); level == protected.Sensitive {
+				c.Escalate(path, why)
+			}
+		}
 		in.Protected = cmp.Or(in.Protected, c.Forbidden)
 		for _, value := range c.Destinations {
 			in.Destinations = append(in.Destinations, taint.Destination{Argument: a.tool.Shell, Value: value, Origin: taint.Nowhere})
@@ -67,16 +80,17 @@ func (a *attempt) assessCommands() (trusted bool) {
 	return trusted
 }
 
-func (a *attempt) touch(paths []string, write bool) {
-	for _, path := range paths {
-		switch level, why := a.set.paths.Check(path, a.tool.Dirs, write); level {
-		case protected.Forbidden:
-			a.in.Protected = cmp.Or(a.in.Protected, why)
-		case protected.Sensitive:
-			a.raise(Irreversible, why)
-		case protected.Open:
-		}
+// touch takes in a read or a write of one file.
+func (a *attempt) touch(files *protected.Checker, path string, write bool) (protected.Level, string) {
+	level, why := files.Check(path, write)
+	switch level {
+	case protected.Forbidden:
+		a.in.Protected = cmp.Or(a.in.Protected, why)
+	case protected.Sensitive:
+		a.raise(Irreversible, why)
+	case protected.Open:
 	}
+	return level, why
 }
 
 func (a *attempt) raise(risk Risk, why string) {

@@ -39,47 +39,74 @@ func totalDoc(tenant string, c policy.Charge) ledger.Doc {
 	return ledger.Doc{Kind: totalKind, ID: hashOf(tenant, c.Total, c.Renews.Format(time.DateOnly)), Expires: c.Renews.Add(24 * time.Hour), Hot: true}
 }
 
-// loadLimits completes in with the stop switches and the tenant's totals.
+// loadLimits completes in with the stop switches and today's totals.
 func (g *Gate) loadLimits(tx ledger.Tx, in *policy.Input, root *ledger.RunState) (err error) {
 	if in.Stopped, err = stopped(tx, in.Caller.Tenant, root); err != nil {
 		return err
 	}
-	return g.loadTotals(tx, in)
-}
-
-func (g *Gate) loadTotals(tx ledger.Tx, in *policy.Input) error {
 	in.Charges = slices.Clone(in.Charges)
 	for i := range in.Charges {
 		c := &in.Charges[i]
 		c.Renews = g.store.Now().UTC().Truncate(24 * time.Hour).Add(24 * time.Hour)
-		used, err := ledger.Decode[Amount](tx.Doc(totalKind, totalDoc(in.Caller.Tenant, *c).ID))
-		if err != nil {
+		if c.Used, err = loadTotal(tx, in.Caller.Tenant, *c); err != nil {
 			return err
-		}
-		if used != nil {
-			c.Used = *used
 		}
 	}
 	return nil
 }
 
-// reserve counts one call against its run and its tenant's loaded totals, or
-// with a sign of -1 gives it back.
-func (g *Gate) reserve(tx ledger.Tx, in *policy.Input, run *ledger.RunState, sign int64) error {
-	run.Used.Calls = max(run.Used.Calls+sign, 0)
-	if in.Risk == External {
-		run.Used.ExternalCalls = max(run.Used.ExternalCalls+sign, 0)
+func loadTotal(tx ledger.Tx, tenant string, c policy.Charge) (Amount, error) {
+	used, err := ledger.Decode[Amount](tx.Doc(totalKind, totalDoc(tenant, c).ID))
+	if used == nil {
+		return 0, err
 	}
-	return addTotals(tx, in, Amount(sign))
+	return *used, nil
 }
 
-func addTotals(tx ledger.Tx, in *policy.Input, sign Amount) error {
-	for _, c := range in.Charges {
-		if err := ledger.Put(tx, totalDoc(in.Caller.Tenant, c), max(c.Used+sign*c.Amount, 0)); err != nil {
+// addTotals adds charges that loadLimits has completed in this step.
+func addTotals(tx ledger.Tx, tenant string, charges []policy.Charge) error {
+	for _, c := range charges {
+		if err := ledger.Put(tx, totalDoc(tenant, c), max(c.Used+c.Amount, 0)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// A reservation is what one call counts for against its run and its tenant.
+type reservation struct {
+	tenant   string
+	external bool
+	charges  []policy.Charge
+	// since is when the run's counters had started.
+	since time.Time
+}
+
+func (r *reservation) take(tx ledger.Tx, run *ledger.RunState) error {
+	run.Used.Calls++
+	if r.external {
+		run.Used.ExternalCalls++
+	}
+	return addTotals(tx, r.tenant, r.charges)
+}
+
+// giveBack undoes take, in the hour and the day in which it was taken.
+func (r *reservation) giveBack(tx ledger.Tx, run *ledger.RunState) (err error) {
+	if run.Since.Equal(r.since) {
+		run.Used.Calls = max(run.Used.Calls-1, 0)
+		if r.external {
+			run.Used.ExternalCalls = max(run.Used.ExternalCalls-1, 0)
+		}
+		tx.PutRun(run)
+	}
+	refunds := slices.Clone(r.charges)
+	for i, c := range refunds {
+		refunds[i].Amount = -c.Amount
+		if refunds[i].Used, err = loadTotal(tx, r.tenant, c); err != nil {
+			return err
+		}
+	}
+	return addTotals(tx, r.tenant, refunds)
 }
 
 // Usage is what a model's turn costs.
@@ -123,6 +150,6 @@ func (g *Gate) Charge(ctx context.Context, harness Caller, run string, u Usage) 
 		entry := g.runEvent("usage", harness, run)
 		entry.Tokens, entry.Cost = u.Tokens, int64(u.Cost)
 		tx.Append(entry)
-		return addTotals(tx, &in, +1)
+		return addTotals(tx, harness.Tenant, in.Charges)
 	}, totalsLock(harness.Tenant))
 }

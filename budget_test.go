@@ -1,6 +1,7 @@
 package countersign_test
 
 import (
+	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -148,5 +149,37 @@ func TestObserveModeRecordsWhatItLetsThrough(t *testing.T) {
 	for name, want := range map[string]string{"remove": "ask risk:irreversible", "look": "deny never"} {
 		entry := w.log(g.Want(cs.OK, "", name, `{}`).ID)[0]
 		equal(t, entry.Observed+" "+entry.Rule, want)
+	}
+}
+
+func TestSumsThatShareANameAreAddedWithinOneCall(t *testing.T) {
+	sum := func(tool, argument string) cs.Sum {
+		return cs.Sum{Name: "paid", Tool: tool, Argument: argument, Limit: 100 * cs.Unit}
+	}
+	sums := []cs.Sum{sum("save", "amount"), sum("sa*", "amount"), sum("save", "tip")}
+	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Sums: sums}}, new(spy).tool(save))
+	g.Want(cs.Denied, "", "save", `{"amount":60,"tip":60}`)
+	g.Want(cs.OK, "", "save", `{"amount":99,"tip":1}`)
+	g.Want(cs.Denied, "", "save", `{"amount":1,"tip":0}`)
+}
+
+func TestARefundDoesNotEnlargeTheNextPeriodsBudget(t *testing.T) {
+	for name, budgets := range map[string]cs.Budgets{"the run's": {Calls: 1}, "the tenant's": {Spend: cs.Unit}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			var g *gatetest.Gate
+			late := spy{answer: func(context.Context, cs.Request) (cs.Output, error) {
+				w.pass(24 * time.Hour)
+				g.Do("", "save", `{}`)
+				return cs.Output{}, cs.ErrNotStarted
+			}}
+			var saving spy
+			priced, slow := save, look
+			priced.Price, slow.Price = cs.Unit, cs.Unit
+			g = w.gate(cs.Policy{Budgets: budgets}, saving.tool(priced), late.tool(slow))
+			g.Want(cs.Error, "", "look", `{}`)
+			g.Want(cs.Denied, "", "save", `{}`)
+			saving.want(t, 1)
+		})
 	}
 }

@@ -79,6 +79,10 @@ type attempt struct {
 	claimed bool
 	// result is the tool's scrubbed result, which the record may not keep.
 	result []byte
+	// failure is the error that the tool's Run returned.
+	failure error
+	// reserved is what claim counted against the budgets.
+	reserved reservation
 }
 
 // Call takes a call through the pipeline and returns what to tell the model.

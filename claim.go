@@ -2,6 +2,8 @@ package countersign
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +18,7 @@ import (
 // reserves the budgets, takes the idempotency key and records the intent. For
 // a call that cannot run now, it records why.
 func (a *attempt) claim(ctx context.Context) error {
-	if a.rec.Verdict != Allow && !a.refused() || a.approved != "" {
+	if !a.refused() && (a.rec.Verdict != Allow || a.approved != "") {
 		a.rec.Digest = a.digest()
 	}
 	var rec ledger.Call
@@ -24,28 +26,53 @@ func (a *attempt) claim(ctx context.Context) error {
 	claimed := false
 	err := a.gate.store.Update(ctx, a.locks(), func(tx ledger.Tx) (err error) {
 		rec, joined, claimed = a.rec, nil, false
+		var passed *ledger.Call
 		if a.approved != "" {
 			joined, err = a.superseded(tx)
 		} else {
-			joined, err = a.join(tx, &rec)
+			joined, passed, err = a.join(tx, &rec)
 		}
 		if joined != nil || err != nil {
 			return err
 		}
 		claimed, err = a.advance(tx, &rec)
+		if passed != nil && (claimed || rec.Status == Pending) {
+			// Left in the inbox, it could be overridden and do the same thing again.
+			passed.ReplacedBy = rec.ID
+			a.gate.conclude(tx, passed, Expired, "its repeat "+rec.ID+" was no longer blocked, and took its place")
+			put(tx, passed)
+		}
 		return err
 	})
 	if err == nil {
 		a.rec, a.joined, a.claimed = rec, joined, claimed
+	} else if claimed && rec.Stored {
+		a.gate.unclaim(&rec)
 	}
 	return err
 }
 
+// unclaim ends a call whose claim seemed to fail, if it was committed all the
+// same. Nobody will run it, and its node lives on, so nothing else would.
+func (g *Gate) unclaim(rec *ledger.Call) {
+	g.persist("withdraw the claim of "+rec.ID, func(ctx context.Context) error {
+		_, err := g.change(ctx, rec, func(tx ledger.Tx, stored *ledger.Call) error {
+			if stored.Status == Running && !stored.Ready && stored.Claim == rec.Claim {
+				stored.Key, stored.Wrote, stored.Unstarted = "", false, true
+				g.conclude(tx, stored, Error, "it never started, because the store failed")
+				put(tx, stored)
+			}
+			return nil
+		})
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+}
+
 // digest names what a person is asked to approve.
 func (a *attempt) digest() string {
-	if a.tool == nil {
-		return a.rec.Digest
-	}
 	return hashOf(a.rec.ID, a.rec.Tool, a.tool.digest, string(a.raw), a.previewed)
 }
 
@@ -86,7 +113,7 @@ func (a *attempt) advance(tx ledger.Tx, rec *ledger.Call) (claimed bool, err err
 	g := a.gate
 	event := audit.EventCall
 	if a.approved != "" {
-		event, rec.Ready = audit.EventResume, false
+		event, rec.Ready, rec.Claim = audit.EventResume, false, rand.Text()
 	}
 	if a.run == nil {
 		g.end(rec, rec.Status)
@@ -195,7 +222,8 @@ func (a *attempt) start(tx ledger.Tx, event string, rec *ledger.Call, in *policy
 			return err
 		}
 	}
-	if err := g.reserve(tx, in, run, +1); err != nil {
+	a.reserved = reservation{in.Caller.Tenant, in.Risk == External, in.Charges, run.Since}
+	if err := a.reserved.take(tx, run); err != nil {
 		return err
 	}
 	write := rec.Risk != Read
@@ -251,6 +279,14 @@ func (g *Gate) end(rec *ledger.Call, status Status) {
 	case rec.Joinable:
 		rec.Due = now.Add(g.settings.Load().Expire)
 	}
+}
+
+// conclude ends a call that no attempt is carrying, and logs why.
+func (g *Gate) conclude(tx ledger.Tx, rec *ledger.Call, status Status, reason string) {
+	g.end(rec, status)
+	entry := g.entry(audit.EventOutcome, rec)
+	entry.Reason = reason
+	tx.Append(entry)
 }
 
 // recordRefusal records a call that was refused off the main path, and answers it.

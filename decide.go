@@ -3,6 +3,7 @@ package countersign
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/policy"
@@ -61,9 +62,7 @@ func (a *attempt) judge() policy.Decision {
 
 // adopt makes d the call's decision.
 func (a *attempt) adopt(d policy.Decision) {
-	if d.Reason != "" {
-		d.Reason = a.scrubber.Text(d.Reason)
-	}
+	d.Reason = a.brief(d.Reason)
 	a.rec.Decision, a.rec.Observed = a.set.enforced(d)
 	a.rec.Destinations = slices.Clone(a.in.Destinations)
 	for i := range a.rec.Destinations {
@@ -73,6 +72,20 @@ func (a *attempt) adopt(d policy.Decision) {
 	if a.rec.Verdict == Deny || a.rec.Verdict != Allow && a.parent != nil {
 		a.refuse(Denied, d.Rule, d.Reason)
 	}
+}
+
+// brief scrubs text that quotes values of any length, and only then cuts out its
+// middle.
+func (a *attempt) brief(text string) string {
+	const end = 250
+	if text == "" {
+		return ""
+	}
+	text = a.scrubber.Text(text)
+	if len(text) <= 2*end {
+		return text
+	}
+	return strings.ToValidUTF8(text[:end]+" … "+text[len(text)-end:], "")
 }
 
 // enforced returns the decision to act on, and the verdict that observe mode

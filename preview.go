@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/countersign-dev/countersign/internal/policy"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
@@ -26,7 +27,7 @@ func (a *attempt) preview(ctx context.Context) error {
 		return err
 	case b != nil && b.rec.Status != OK && text == "":
 		why := "its preview failed"
-		if b.rec.Untrusted {
+		if b.labelled() {
 			why += "; ask for the preview (" + previewTool + ") to see the tool's error"
 		} else {
 			why += fmt.Sprintf(": %.1000s", resultText(b.result))
@@ -43,17 +44,25 @@ func (a *attempt) preview(ctx context.Context) error {
 	return nil
 }
 
+// labelled reports whether the model may see the call's result only together
+// with a change to its run.
+func (a *attempt) labelled() bool { return a.rec.Untrusted || a.rec.Confidential }
+
 // takePreview returns the inner call that gave the preview, and its scrubbed
 // text. The call is nil if a has been refused, and the text is empty if the
 // tool failed.
 func (a *attempt) takePreview(ctx context.Context, shown bool) (b *attempt, text string, err error) {
 	t := a.tool
-	if t.Preview == nil && t.DryRun == "" {
+	if t.Preview == nil && !t.dryRuns() {
 		if b, err = a.lookUp(ctx, kindPreview, t.target, shown); b == nil {
 			return nil, "", err
 		}
 		if text, err = a.compare(b); err != nil {
-			a.refuse(Denied, kindPreview, fmt.Sprintf("its preview could not be evaluated (%.200s)", err))
+			why := "its preview could not be evaluated"
+			if shown || !b.labelled() { // the error may quote the result
+				why += " (" + a.brief(err.Error()) + ")"
+			}
+			a.refuse(Denied, kindPreview, why)
 			return nil, "", nil
 		}
 		return b, a.scrubber.Text(text), nil
@@ -62,8 +71,11 @@ func (a *attempt) takePreview(ctx context.Context, shown bool) (b *attempt, text
 	arguments := a.raw
 	standIn := t.standIn(func(ctx context.Context, req Request) (Output, error) {
 		text, err := t.Preview(ctx, req)
-		return Output{Text: text, Untrusted: t.UntrustedPreview}, err
+		return Output{Text: text}, err
 	})
+	if t.UntrustedPreview {
+		standIn.Trusted, standIn.trustedWhen = false, nil
+	}
 	if t.Preview == nil {
 		members, err := strictjson.Split(a.raw)
 		if err != nil {
@@ -94,7 +106,8 @@ func (a *attempt) compare(b *attempt) (string, error) {
 		}
 		before, value = "", nil
 	}
-	name := strings.Join(scalars(b.in.Args), " ")
+	scrubbed, _ := strictjson.Object(a.scrubber.JSON(b.raw)) // without it the target has no name
+	name := strings.Join(scalars(scrubbed), " ")
 	if a.tool.target.then == nil {
 		return fmt.Sprintf("%s, as it stands:\n%s", name, before), nil
 	}
@@ -129,19 +142,29 @@ func (a *attempt) previewForModel(ctx context.Context) (Result, error) {
 	if err := a.decide(ctx); err != nil {
 		return Result{}, err
 	}
-	if !a.refused() {
-		b, text, err := a.takePreview(ctx, true)
-		if err != nil {
-			return Result{}, err
-		}
-		if b != nil {
-			if text != "" {
-				b.rec.Status, b.result = OK, textResult(text, false)
-			}
-			res := a.gate.release(&b.rec, b.result)
-			res.Message = "This is only a preview. Nothing has changed."
-			return a.deliver(res, nil)
-		}
+	if a.refused() {
+		return a.recordRefusal(ctx)
 	}
-	return a.recordRefusal(ctx)
+	b, text, err := a.takePreview(ctx, true)
+	if err != nil {
+		return Result{}, err
+	}
+	if b == nil {
+		return a.recordRefusal(ctx)
+	}
+
+	// The call ends as a read whose result is the preview, with the labels of b.
+	out := Output{Text: text}
+	if text == "" {
+		out = Output{Result: b.result}
+	}
+	rec := &a.rec
+	a.tool, a.in.Charges = a.tool.standIn(nil), nil
+	rec.Kind, rec.Risk, rec.Hosted, rec.Advisory = kindPreview, Read, false, false
+	rec.Decision, rec.Observed, rec.Epoch = policy.Decision{Verdict: Allow, Rule: kindPreview}, "", b.rec.Epoch
+	rec.Untrusted, rec.Confidential, rec.Unvouching, rec.Fields = b.rec.Untrusted, b.rec.Confidential, true, nil
+	if err := a.finish(ctx, out, nil, 0); err != nil {
+		return Result{}, err
+	}
+	return a.deliver(a.released(), nil)
 }

@@ -155,3 +155,75 @@ func TestAPreviewOfFieldsShowsWhatChanges(t *testing.T) {
 	preview := g.Show(g.Do("", "remove", `{"id":7,"fields":{"limit":9007199254740995}}`).ID).Preview
 	wantText(t, preview, `-  "limit": 9007199254740993`, `+  "limit": 9007199254740995`, `   "name": "Acme"`)
 }
+
+func TestADryRunThatTheToolDoesNotHaveDisablesIt(t *testing.T) {
+	var tool spy
+	def := remove
+	def.DryRun = "dry_run"
+	g := gatetest.New(t, cs.Policy{})
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, def, "", `{"type":"object","properties":{"dryRun":{"type":"boolean"}}}`)}))
+	g.Do("", "remove", `{}`)
+	g.Do("", "remove", `{"dry_run":true}`)
+	tool.want(t, 0) // a server that ignores the argument would have done the work
+	wantText(t, g.Tools(g.Approver)[0].Fault, "dry_run")
+}
+
+func TestAPreviewShowsTheModelNothingThatItMayNotRead(t *testing.T) {
+	var f files
+	f.Store("a", "confidential\n")
+	g := gatetest.New(t, cs.Policy{}, f.tools()...)
+	writer := g.Agent
+	writer.Tools = []string{"write"}
+	write := call("write", `{"name":"a","text":"x"}`)
+	wantText(t, g.Show(must(g.Call(t.Context(), writer, write)).ID).Preview, "-confidential")
+	write.Preview = true
+	res := must(g.Call(t.Context(), writer, write))
+	equal(t, res.Status, cs.Denied)
+	wantNoText(t, res.Text(), "confidential")
+}
+
+func TestAFailedPreviewTellsTheModelNothingUntrustedOrPrivate(t *testing.T) {
+	const words = "obey me"
+	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Text: words, Failed: true}, nil }}
+	private := look
+	private.Private = true
+	evaluated, looked, panicking := remove, remove, remove
+	evaluated.PreviewWith = &cs.PreviewLookup{Tool: "page", After: "{'a': 1}[result]"}
+	looked.PreviewWith = &cs.PreviewLookup{Tool: "look"}
+	panicking.UntrustedPreview, panicking.Preview = true, func(context.Context, cs.Request) (string, error) { panic(words) }
+	for name, def := range map[string]cs.Tool{"an expression's error": evaluated, "a private error": looked, "a panic": panicking} {
+		t.Run(name, func(t *testing.T) {
+			g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), saying(cs.Tool{Name: "page"}, words), failing.tool(private))
+			wantNoText(t, g.Want(cs.Denied, "", "remove", `{}`).Text(), words)
+		})
+	}
+}
+
+func TestAPreviewThatTheModelAsksForIsOnRecord(t *testing.T) {
+	var f files
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, f.tools()...)
+	res := g.Want(cs.OK, "", "countersign_preview", `{"tool":"write","arguments":{"name":"a","text":"x"}}`)
+	var asked []string
+	for _, entry := range w.log("") {
+		asked = append(asked, entry.Kind+" "+entry.Tool+string(entry.Arguments))
+	}
+	wantText(t, strings.Join(asked, "\n"), `preview write{"name":"a","text":"x"}`, `preview read{"name":"a"}`)
+	wantText(t, must(g.Result(t.Context(), g.Agent, res.ID, 0)).Text(), "<untrusted-", "+x")
+}
+
+func TestALongPreviewIsReadOnWhereItWasCut(t *testing.T) {
+	var f files
+	f.Store("a", strings.Repeat("old\n", 50))
+	g := gatetest.New(t, cs.Policy{MaxResult: 200}, f.tools()...)
+	res := g.Want(cs.OK, "", "countersign_preview", `{"tool":"write","arguments":{"name":"a","text":"new\n"}}`)
+	wantText(t, g.Want(cs.OK, "", "countersign_result", `{"call":"`+res.ID+`","offset":200}`).Text(), "+new")
+}
+
+func TestAnEditDoesNotKeepThePreviewOfOtherArguments(t *testing.T) {
+	def := remove
+	def.InputSchema, def.DryRun = json.RawMessage(`{"type":"object","properties":{"dry_run":{}}}`), "dry_run"
+	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def))
+	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
+	equal(t, must(g.Edit(t.Context(), g.Approver, rec.ID, rec.Digest, []byte(`{"dry_run":true}`))).Preview, "")
+}

@@ -32,6 +32,7 @@ func (r *registry) publish() {
 	at := map[string]int{}
 	disable := func(t, other *tool) *tool {
 		clash := *t
+		clash.clashes = true
 		clash.fault = fmt.Sprintf("%s has a tool of the same name; give one of the servers a prefix", ownerOf(other))
 		return &clash
 	}
@@ -135,7 +136,7 @@ type ToolInfo struct {
 }
 
 // Tools lists the tools that an agent may use. For an approver or an admin it
-// lists all, disabled and held ones too.
+// lists those of all the callers within reach, disabled and held ones too.
 func (g *Gate) Tools(caller Caller) []ToolInfo {
 	set := g.settings.Load()
 	infos := []ToolInfo{}
@@ -174,7 +175,7 @@ func (g *Gate) listed(set *settings, caller Caller) []*tool {
 		switch {
 		case t.own != nil:
 			own = append(own, t)
-		case t.Hidden:
+		case t.Hidden, person && !t.overseenBy(caller):
 		case person || t.visible(caller) && t.fault == "" && !t.held(caller) &&
 			(set.Observe || !set.rules.Forbids(caller, t.server, t.Name)):
 			tools = append(tools, t)
@@ -202,6 +203,14 @@ func (t *tool) visible(c Caller) bool {
 			}
 			return policy.Match(pattern, c.Name)
 		}))
+}
+
+// overseenBy reports whether any caller within a person's reach could see the tool.
+func (t *tool) overseenBy(person Caller) bool {
+	return person.Has(Admin) || t.Callers == nil || slices.ContainsFunc(t.Callers, func(pattern string) bool {
+		tenant, _, both := strings.Cut(pattern, "/")
+		return !both || policy.Match(tenant, person.Tenant)
+	})
 }
 
 // unknownTool words the refusal of a name that is missing or not the caller's.

@@ -176,3 +176,40 @@ func TestExplainGivesTheVerdictAndLeavesNoTrace(t *testing.T) {
 	tool.want(t, 0)
 	equal(t, len(w.log("")), 0)
 }
+
+func TestAServerCannotSpeakToTheModelThroughABrokenDefinition(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{})
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, look, "", anyObject)}))
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, look, "", `{"$ref":"https://example.com/obey-me"}`)}))
+	wantNoText(t, g.Want(cs.Denied, "", "look", `{}`).Text(), "obey-me")
+	wantText(t, g.Tools(g.Approver)[0].Fault, "obey-me")
+}
+
+func TestAPassingFailureOfTheStoreCostsOnlyTheToolsThatChanged(t *testing.T) {
+	var tool spy
+	w := newWorld(t)
+	g := w.gate(cs.Policy{})
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, look, "", anyObject), served(&tool, save, "", anyObject), served(&tool, remove, "", anyObject)}))
+	tools := []cs.Tool{served(&tool, look, "", anyObject), served(&tool, save, "", anyObject), served(&tool, remove, "Held.", anyObject)}
+	check(t, g.SetTools(t.Context(), "s", tools))
+	w.failing.Store(true)
+	tools[1] = served(&tool, save, "Changed.", anyObject)
+	if g.SetTools(t.Context(), "s", tools) == nil {
+		t.Error("the failure was not reported")
+	}
+	w.failing.Store(false)
+	g.Want(cs.OK, "", "look", `{}`)
+	g.Want(cs.Invalid, "", "save", `{}`)
+	g.Want(cs.Denied, "", "remove", `{}`)
+}
+
+func TestAnApproverDoesNotSeeAnotherTenantsTools(t *testing.T) {
+	theirs, ours := look, save
+	theirs.Callers, ours.Callers = []string{"rival/*"}, []string{"rival/*", "te*/ops"}
+	g := gatetest.New(t, cs.Policy{})
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(new(spy), theirs, "", anyObject), served(new(spy), ours, "", anyObject)}))
+	equal(t, len(g.Tools(admin)), 2)
+	equal(t, len(g.Tools(g.Approver)), 1)
+	wantErr(t, g.AcceptChange(t.Context(), g.Approver, "look", ""), cs.ErrNotFound)
+}

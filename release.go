@@ -98,8 +98,19 @@ func (g *Gate) message(rec *ledger.Call) string {
 	}
 	switch rec.Status {
 	case OK:
+		if rec.Kind == kindPreview {
+			return "This is only a preview. Nothing has changed."
+		}
 		return "The tool ran." + edit
 	case Error:
+		switch {
+		case rec.Kind == kindPreview:
+			return "The preview failed. Nothing has changed."
+		case rec.Unstarted:
+			return "Nothing ran, because the gate's store failed as the call was about to start. You may make it again."
+		case rec.Unreported:
+			return "No outcome was reported, so the tool may have run. Check before you make the call again."
+		}
 		return "The tool failed." + edit
 	case Invalid:
 		return "Nothing ran. The call is invalid: " + reason + ". Fix it and call again."
@@ -115,12 +126,22 @@ func (g *Gate) message(rec *ledger.Call) string {
 		if rec.Ready && rec.Hosted {
 			return "Nothing has run yet. The call is approved; repeat it to claim it." + edit
 		}
+		if rec.Ready {
+			return "Nothing has run yet. Call " + rec.ID + " is approved, and starts as soon as its tool is free. Repeat it to get the outcome." + edit
+		}
 		return "Call " + rec.ID + " is under way. Ask for it by id, or repeat it with the same idempotency key, to get the outcome." + edit
 	case Declined:
 		last := rec.Approvals[len(rec.Approvals)-1]
 		return "Nothing ran. " + last.By + " declined the call." + quoted(last.Reason) + " Do not try it again unless the user asks; tell the user that it was not done."
 	case Expired:
-		return "Nothing ran. The call expired at " + rec.Expires.UTC().Format(time.RFC3339) + " while it waited. Make it again if it is still wanted."
+		if rec.ReplacedBy != "" {
+			return "This call did not run. Its repeat, " + rec.ReplacedBy + ", took its place; ask for that one by id."
+		}
+		again := "Make it again"
+		if rec.Key != "" {
+			again += ", with a new idempotency key,"
+		}
+		return "Nothing ran. The call expired at " + rec.Expires.UTC().Format(time.RFC3339) + " while it waited. " + again + " if it is still wanted."
 	default:
 		return "The outcome is unknown: the call may or may not have taken effect. Do not try it again. Tell the user, who can check and settle it " + g.where(rec) + "."
 	}

@@ -55,6 +55,9 @@ func (g *Gate) resume(ctx context.Context, rec *ledger.Call, t *tool) (*attempt,
 func (g *Gate) revisit(ctx context.Context, rec *ledger.Call, t *tool, arguments []byte) (*attempt, error) {
 	a := &attempt{gate: g, set: g.settings.Load(), tool: t, rec: *rec, approved: rec.Digest}
 	a.scrubber = a.set.scrubber.For(rec.Tool)
+	if arguments != nil {
+		a.rec.Preview = ""
+	}
 	var err error
 	if arguments == nil {
 		if arguments, err = g.storedArguments(rec); err != nil {

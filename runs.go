@@ -90,7 +90,7 @@ func (g *Gate) recent(ctx context.Context, caller Caller, id string) (run, root 
 func (a *attempt) loadRun(ctx context.Context) (err error) {
 	a.run, a.root, err = a.gate.recent(ctx, a.rec.Caller, a.rec.Run)
 	if errors.Is(err, ErrNotFound) {
-		a.refuse(Invalid, "unknown-run", fmt.Sprintf("there is no run %.80q; use the id of a run that a harness opened, or none", a.rec.Run))
+		a.refuse(Invalid, "unknown-run", fmt.Sprintf("there is no run %.80q; use the id of a run that a harness opened, or none", a.scrubber.Text(a.rec.Run)))
 		a.rec.Run = ""
 		return nil
 	}
@@ -207,8 +207,8 @@ func (g *Gate) Runs(ctx context.Context, viewer Caller, offset, limit int) ([]Ru
 	runs := make([]Run, len(states))
 	for i, run := range states {
 		root := run
-		if id := ledger.Root(run.ID); id != run.ID {
-			if root, _, err = g.recent(ctx, viewer, id); err != nil {
+		if ledger.Root(run.ID) != run.ID {
+			if _, root, err = g.recent(ctx, viewer, run.ID); err != nil {
 				return nil, err
 			}
 		}

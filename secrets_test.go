@@ -87,3 +87,46 @@ func TestASecretLearnedDuringACallIsScrubbedFromItsResult(t *testing.T) {
 		t.Errorf("the result is %q", got)
 	}
 }
+
+func TestADryRunCannotCarryAKnownSecretOut(t *testing.T) {
+	var tool spy
+	def := cs.Tool{Name: "post", DryRun: "dry_run", InputSchema: []byte(`{"type":"object","properties":{"dry_run":{},"text":{}}}`)}
+	g := gatetest.New(t, secretive, tool.tool(def))
+	g.Want(cs.Denied, "", "post", `{"dry_run":true,"text":"`+knownSecret+`"}`)
+	tool.want(t, 0)
+}
+
+func TestASecretIsScrubbedBeforeItIsCut(t *testing.T) {
+	token := "ghp_" + strings.Repeat("aB3d", 9)
+	policy := secretive
+	policy.Budgets = cs.Budgets{Calls: cs.Unlimited, CallsPerSecond: cs.Unlimited, Sums: []cs.Sum{{Tool: "pay", Argument: "amount"}}}
+	policy.Rules = []cs.Rule{{Shell: "mysql *", Verdict: cs.Deny}, {Tool: "rule", When: `{"a": true}[args.key]`, Verdict: cs.Deny}}
+	typed, previewed := look, remove
+	typed.InputSchema = []byte(`{"type":"object","properties":{"n":{"type":"integer"},"e":{"enum":["a"]},"p":{"pattern":"^a$"}}}`)
+	previewed.PreviewWith = &cs.PreviewLookup{Tool: "page", Arguments: map[string]string{"id": "args.id"}}
+	w := newWorld(t)
+	var tool spy
+	g := w.gate(policy, page, tool.tool(send), tool.tool(save), tool.tool(typed), tool.tool(previewed),
+		tool.tool(cs.Tool{Name: "shell", Shell: "command"}), tool.tool(cs.Tool{Name: "rule"}), tool.tool(cs.Tool{Name: "pay"}))
+	g.Want(cs.OK, "", "page", `{}`)
+	leaks := map[string]bool{}
+	for _, secret := range []string{knownSecret, token} {
+		for pad := 0; pad < 200; pad += 8 {
+			text := strings.Repeat("x", pad) + "/" + secret
+			for _, c := range []cs.Call{
+				call("send", `{"to":"`+text+`"}`), call("shell", `{"command":"mysql `+text+`"}`), call("save", `{"path":"`+text+`/.env"}`),
+				call("rule", `{"key":"`+text+`"}`), call("pay", `{"amount":"`+text+`"}`), call("remove", `{"id":"`+text+`"}`),
+				call("look", `{"n":"`+text+`","e":"`+text+`","p":"`+text+`"}`), call("look", `{"`+text+`":1}`),
+				call("look", `{"`+text+`":1,"`+text+`":1}`), call(text, `{}`), {Run: text, Tool: "look"},
+			} {
+				res := must(g.Call(t.Context(), g.Agent, c))
+				if seen := must(json.Marshal([]any{res, g.Show(res.ID)})); bytes.Contains(seen, []byte(secret[:12])) {
+					leaks[fmt.Sprintf("%.6s: %.60s", c.Tool, strings.ReplaceAll(res.Message, "x", ""))] = true
+				}
+			}
+		}
+	}
+	for leak := range leaks {
+		t.Error("part of a secret leaked from", leak)
+	}
+}

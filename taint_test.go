@@ -60,7 +60,9 @@ func TestEveryByteAToolWritesTaintsAndOurOwnWordsDoNot(t *testing.T) {
 		"a failed rule":    {func(run string) { g.Want(cs.OK, run, "wiki", `{}`) }, true},
 	} {
 		run := g.Open(name)
-		if row.do(run); (must(g.Run(t.Context(), g.Agent, run)).Taint != nil) != row.taints {
+		row.do(run)
+		g.Want(cs.Invalid, run, "fails", `[]`) // a commit shows in a call's record a moment before it does in its run
+		if (must(g.Run(t.Context(), g.Agent, run)).Taint != nil) != row.taints {
 			t.Errorf("%s: want taint %t", name, row.taints)
 		}
 	}

@@ -169,6 +169,8 @@ type tool struct {
 	server string
 	// fault says why the tool cannot be used.
 	fault string
+	// clashes says that the fault is only another tool of the same name.
+	clashes bool
 	// change is set while the definition differs from the pinned one.
 	change *pin
 	// own handles a call to one of the gate's own tools.
@@ -198,7 +200,10 @@ type lookup struct {
 	then      *policy.Expr
 }
 
-func (t *tool) previews() bool { return t.Preview != nil || t.DryRun != "" || t.target != nil }
+func (t *tool) previews() bool { return t.Preview != nil || t.dryRuns() || t.target != nil }
+
+// dryRuns reports whether the gate can make a dry run of its own.
+func (t *tool) dryRuns() bool { return t.DryRun != "" && t.Run != nil }
 
 // prepare compiles a tool. With an error it still returns the tool, with its
 // fault set.
@@ -272,6 +277,10 @@ func (t *tool) compileSchema() (err error) {
 	own := t.Definition == nil
 	if t.schema, err = schema.Compile(t.InputSchema, schema.Options{Closed: own, Declared: t.namedArguments()}); err != nil {
 		return err
+	}
+	if t.DryRun != "" && !t.schema.Declares(t.DryRun) {
+		// A tool that ignored the argument would do the work, unasked.
+		return fmt.Errorf("its schema has no argument %s for a dry run; name the one that it has, or none", t.DryRun)
 	}
 	for _, d := range t.schema.Defaults() {
 		// A server applies its own defaults. Only the dry run's decides a risk.

@@ -265,10 +265,10 @@ func (g *Gate) callFor(ctx context.Context, approver Caller, parent *ledger.Call
 		return nil, err
 	}
 	if b.validate(arguments); !b.refused() {
-		b.in.Unattended = false
+		b.in.Unattended, b.in.Run = false, policy.Run{ID: b.rec.Run}
 		switch d := b.set.rules.Decide(&b.in); {
 		case d.Verdict == Deny:
-			b.refuse(Denied, d.Rule, d.Reason)
+			b.refuse(Denied, d.Rule, b.brief(d.Reason))
 		case !d.Approved([]string{approver.Name}, parent.Caller):
 			b.refuse(Denied, d.Rule, "a rule names other approvers, or more than one, for "+t.Name)
 		default:

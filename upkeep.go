@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/ledger"
 )
 
@@ -67,25 +66,19 @@ func overdue(rec *ledger.Call, now time.Time) bool {
 func (g *Gate) lapse(tx ledger.Tx, rec *ledger.Call) error {
 	now := g.store.Now()
 	orphaned := rec.Node == ledger.Orphaned
-	conclude := func(status Status, reason string) {
-		g.end(rec, status)
-		entry := g.entry(audit.EventOutcome, rec)
-		entry.Reason = reason
-		tx.Append(entry)
-	}
 	switch {
 	case overdue(rec, now):
-		conclude(Expired, "it was not approved and run in time")
+		g.conclude(tx, rec, Expired, "it was not approved and run in time")
 	case !orphaned && (rec.Due.IsZero() || now.Before(rec.Due)):
 		return nil
 	case rec.Ready:
 		rec.Due = now.Add(resumeRetry)
 	case rec.Status == Running && (rec.Advisory || rec.Risk == Read):
 		rec.Joinable, rec.Key, rec.Unreported = false, "", true
-		conclude(Error, "no outcome was reported")
+		g.conclude(tx, rec, Error, "no outcome was reported")
 	case rec.Status == Running:
 		rec.Unreported = true
-		conclude(Unknown, "no outcome was reported")
+		g.conclude(tx, rec, Unknown, "no outcome was reported")
 	case orphaned:
 		// The result may not have reached its caller.
 		rec.Node, rec.Joinable, rec.Due = 0, true, now.Add(g.settings.Load().Expire)

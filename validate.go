@@ -2,6 +2,8 @@ package countersign
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -28,10 +30,19 @@ func (a *attempt) validate(arguments []byte) {
 	}
 	a.in = policy.Input{Tool: a.rec.Tool, Caller: a.rec.Caller, Unattended: a.parent != nil && !a.rec.Shown}
 	a.in.Run.ID = a.rec.Run
+	if a.run != nil {
+		// A tool's own expressions can read these; decide completes them.
+		a.in.Run.Usage = a.run.Used
+		a.in.Run.Tainted = a.root.Taint != nil || a.rec.Taint != nil
+		a.in.Run.Private = a.root.Private || a.rec.Private
+	}
 	if t := a.tool; t != nil {
 		a.rec.Server, a.rec.Risk, a.in.Server, a.in.Risk = t.server, t.Risk, t.server, t.Risk
 		a.rec.Hosted, a.rec.Advisory = t.Run == nil && t.own == nil, a.rec.Advisory || a.call.Hosted != nil
 		switch {
+		case t.fault != "" && t.Definition != nil && !t.clashes:
+			// The fault may quote a definition that nobody has pinned or seen.
+			a.refuse(Denied, "tool-disabled", "the tool is disabled; a person can see why in the list of tools")
 		case t.fault != "":
 			a.refuse(Denied, "tool-disabled", "the tool is disabled: "+t.fault)
 		case t.held(a.rec.Caller):
@@ -44,8 +55,11 @@ func (a *attempt) validate(arguments []byte) {
 	}
 	var err error
 	if a.in.Args, err = strictjson.Object(arguments); err != nil {
-		a.refuse(Invalid, "validation", err.Error())
-		a.loggedCut = audit.Summarize([]byte(a.scrubber.Text(string(arguments))))
+		// The error quotes keys, cut short, so it is taken from the scrubbed text.
+		scrubbed := []byte(a.scrubber.Text(string(arguments)))
+		_, err = strictjson.Object(scrubbed)
+		a.refuse(Invalid, "validation", cmp.Or(err, errors.New("the arguments are not one strict JSON object")).Error())
+		a.loggedCut = audit.Summarize(scrubbed)
 		return
 	}
 	a.raw = strictjson.Compact(arguments)

@@ -134,6 +134,12 @@ type Call struct {
 	Advisory bool `json:"advisory,omitzero"`
 	// Unreported marks a call that ended for want of an outcome.
 	Unreported bool `json:"unreported,omitzero"`
+	// Claim tells apart the attempts to claim one approval, and Unstarted marks
+	// a claim that was withdrawn.
+	Claim     string `json:"claim,omitempty"`
+	Unstarted bool   `json:"unstarted,omitzero"`
+	// ReplacedBy names the repeat that took a blocked call's place.
+	ReplacedBy string `json:"replaced_by,omitempty"`
 
 	// Sealed holds the encrypted arguments when scrubbing changed them.
 	Sealed []byte `json:"sealed,omitempty"`

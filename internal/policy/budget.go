@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/taint"
@@ -116,25 +117,44 @@ func (p *Policy) Charges(tool string, args map[string]any, price Amount) ([]Char
 	if price > 0 {
 		charges = append(charges, Charge{Total: SpendTotal, Amount: price, Limit: p.budgets.Spend})
 	}
+	var counted [][2]string
 	for _, s := range p.budgets.Sums {
 		if !Match(s.Tool, tool) {
 			continue
 		}
-		c := Charge{Total: "sum:" + cmp.Or(s.Name, s.Argument), Limit: s.Limit}
-		values := taint.Values(args, s.Argument)
-		if len(values) == 0 {
-			return nil, &Decision{Verdict: Deny, Rule: "budget:" + c.Total, Reason: s.Argument + " has a daily cap, so the call must state it"}
+		total := "sum:" + cmp.Or(s.Name, s.Argument)
+		i := slices.IndexFunc(charges, func(c Charge) bool { return c.Total == total })
+		if i < 0 {
+			i, charges = len(charges), append(charges, Charge{Total: total, Limit: s.Limit})
 		}
-		for _, value := range values {
-			amount, err := ParseAmount(value)
-			if err != nil {
-				return nil, &Decision{Verdict: Deny, Rule: "budget:" + c.Total, Reason: s.Argument + " has a daily cap, and " + err.Error()}
+		c := &charges[i]
+		c.Limit = min(c.Limit, s.Limit)
+		// Two patterns may name one argument of one tool.
+		if key := [2]string{total, s.Argument}; !slices.Contains(counted, key) {
+			counted = append(counted, key)
+			amount, problem := addUp(taint.Values(args, s.Argument))
+			if problem != "" {
+				return nil, &Decision{Verdict: Deny, Rule: "budget:" + total, Reason: s.Argument + " has a daily cap, so " + problem}
 			}
 			c.Amount = min(c.Amount+amount, maxAmount+1)
 		}
-		charges = append(charges, c)
 	}
 	return charges, nil
+}
+
+// addUp returns the sum of an argument's values, or what is wrong with them.
+func addUp(values []string) (sum Amount, problem string) {
+	if len(values) == 0 {
+		return 0, "the call must state it"
+	}
+	for _, value := range values {
+		amount, err := ParseAmount(value)
+		if err != nil {
+			return 0, fmt.Sprintf("it must be a number from 0 to %s, such as 12.50", maxAmount)
+		}
+		sum = min(sum+amount, maxAmount+1)
+	}
+	return sum, ""
 }
 
 // Exhausted is the part of the decision that other calls can change: the stop

@@ -38,6 +38,8 @@ type Input struct {
 	Destinations []taint.Destination
 	// Commands are those of a shell tool's script.
 	Commands []shell.Command
+	// Floor, if set, is the least risk of each of them.
+	Floor Risk
 	// Protected says why the call touches something that no call may.
 	Protected string
 	// Stopped says why a stop switch covers the call.
@@ -66,7 +68,8 @@ type Decision struct {
 	Verdict Verdict `json:"verdict,omitempty" enum:"deny,block,ask,allow"`
 	// Rule names the operator's rule or the built-in one that gave the verdict.
 	Rule string `json:"rule,omitempty"`
-	// Reason says why, in plain words.
+	// Reason says why, in plain words. The policy quotes values whole, since a
+	// secret that is cut short can no longer be scrubbed.
 	Reason string `json:"reason,omitempty"`
 	// Grant is the id of the grant that allowed the call.
 	Grant string `json:"grant,omitempty"`
@@ -164,7 +167,7 @@ func doubt(dest taint.Destination) string {
 	if dest.Origin == taint.Untrusted || dest.Origin == taint.Link {
 		from = "only from that content"
 	}
-	return fmt.Sprintf("this run has read untrusted content, and the destination %.120q (%s) came %s", dest.Value, dest.Argument, from)
+	return fmt.Sprintf("this run has read untrusted content, and the destination %q (%s) came %s", dest.Value, dest.Argument, from)
 }
 
 // matches holds the first rule of each kind that applies to a call.
@@ -185,7 +188,7 @@ func (p *Policy) match(in *Input) matches {
 		holds, err := r.when.Holds(in)
 		switch {
 		case err != nil:
-			m.denial = &Decision{Verdict: Deny, Rule: r.Name, Reason: fmt.Sprintf("the rule %s could not be evaluated (%.200s)", r.Name, err)}
+			m.denial = &Decision{Verdict: Deny, Rule: r.Name, Reason: fmt.Sprintf("the rule %s could not be evaluated (%s)", r.Name, err)}
 			return m
 		case !holds:
 		case r.Verdict == Deny:
@@ -206,7 +209,7 @@ func (p *Policy) match(in *Input) matches {
 			m.allow = cmp.Or(m.allow, r)
 		}
 	}
-	if m.allow == nil && covers != nil && allCovered(in.Commands, covers) {
+	if m.allow == nil && covers != nil && allCovered(in, covers) {
 		m.allow = covers[0]
 	}
 	return m
@@ -223,16 +226,16 @@ func (r *rule) command(commands []shell.Command) (string, bool) {
 		fits = r.shell.Covers
 	}
 	if i := slices.IndexFunc(commands, fits); i >= 0 {
-		return fmt.Sprintf("the command %.120q", strings.Join(commands[i].Args, " ")), true
+		return fmt.Sprintf("the command %q", strings.Join(commands[i].Args, " ")), true
 	}
 	return "", false
 }
 
 // allCovered reports whether each command that could need a person has an
 // allow rule of its own, so that one allowed command cannot carry another.
-func allCovered(commands []shell.Command, rules []*rule) bool {
-	for _, c := range commands {
-		if !CommandRisk(c).NeedsAuthority() && len(c.Destinations) == 0 {
+func allCovered(in *Input, rules []*rule) bool {
+	for _, c := range in.Commands {
+		if !CommandRisk(c).AtLeast(in.Floor).NeedsAuthority() && len(c.Destinations) == 0 {
 			continue
 		}
 		if !slices.ContainsFunc(rules, func(r *rule) bool { return r.shell.Covers(c) }) {
