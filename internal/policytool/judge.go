@@ -19,6 +19,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/hook/service"
 	"github.com/countersign-dev/countersign/internal/notes"
 	"github.com/countersign-dev/countersign/internal/store"
+	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/internal/tools"
 	"github.com/countersign-dev/countersign/internal/workspace"
 )
@@ -187,7 +188,8 @@ func (j *Judge) call(q Question) (call countersign.Call, settings string, err er
 			tool.Risk = countersign.Risk(q.Risk)
 		}
 		if server.Apply(own, &tool); tool.DryRun != "" {
-			tool.InputSchema = []byte(`{"additionalProperties":true}`) // so that the dry run gets its default
+			// The dry run needs a schema that has it, and then gets its default.
+			tool.InputSchema = slices.Concat([]byte(`{"additionalProperties":true,"properties":{`), strictjson.Quote(nil, tool.DryRun), []byte(`:{}}}`))
 		}
 		call.Tool, call.Server, call.Hosted, settings = server.Prefix+own, name, &tool, "none in servers."+name+", so the cautious defaults"
 		if key, ok := server.Entry(own); ok {
