@@ -59,7 +59,7 @@ func TestRacingApprovalsRunTheToolOnce(t *testing.T) {
 
 func TestADecisionNeedsTheDigestAndCannotBeReversed(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(remove))
 	first, other := g.Show(g.Do("", "remove", `{"id":1}`).ID), g.Show(g.Do("", "remove", `{"id":2}`).ID)
 	decide := func(id string, a cs.Approval) error { return second(g.Decide(t.Context(), g.Approver, id, a)) }
 	wantErr(t, decide(first.ID, cs.Approval{Approve: true}), cs.ErrConflict)
@@ -76,7 +76,7 @@ func TestADecisionNeedsTheDigestAndCannotBeReversed(t *testing.T) {
 }
 
 func TestADeclineReachesTheModelAndIsNotAskedAgainUntilTheUserSpeaks(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
 	run := g.Open("tidy up")
 	g.Decline(g.Want(cs.Pending, run, "remove", `{}`).ID, "keep it for the audit")
 	for range 2 {
@@ -89,7 +89,7 @@ func TestADeclineReachesTheModelAndIsNotAskedAgainUntilTheUserSpeaks(t *testing.
 }
 
 func TestIdenticalPendingCallsMergeAndAreCapped(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{MaxPending: 2}, new(spy).tool(remove))
+	g := newWorld(t).gate(cs.Policy{MaxPending: 2}, new(spy).tool(remove))
 	together(30, func(int) { g.Do("", "remove", `{"id":1}`) })
 	inbox, _, err := g.Records(t.Context(), g.Approver, cs.Query{})
 	check(t, err)
@@ -118,7 +118,7 @@ func TestAnExpiredCallCannotBeApproved(t *testing.T) {
 
 func TestAHeldCallGetsItsResultAndKeepsItsRelay(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(remove))
 	c := call("remove", `{}`)
 	c.Hold, c.Relay, c.Meta = time.Minute, "connection", json.RawMessage(`{"k":1}`)
 	c.OnHold = func(res cs.Result) { g.Approve(res.ID) }
@@ -151,7 +151,7 @@ func TestAnApprovedCallIsCheckedAgain(t *testing.T) {
 			var foreign atomic.Bool
 			def := send
 			def.Owns = func(context.Context, cs.Request) (bool, error) { return !foreign.Load(), nil }
-			g := gatetest.New(t, cs.Policy{}, tool.tool(def), page)
+			g := newWorld(t).gate(cs.Policy{}, tool.tool(def), page)
 			id := g.Want(cs.Pending, "", "send", `{"to":"a@example.com"}`).ID
 			row.meanwhile(g, &foreign)
 			equal(t, g.Approve(id).Status, row.want)
@@ -164,7 +164,7 @@ func TestAnEditPassesEveryCheckAndTheModelIsTold(t *testing.T) {
 	var tool spy
 	def := remove
 	def.InputSchema = json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}}}`)
-	g := gatetest.New(t, cs.Policy{Rules: []cs.Rule{{Name: "small", When: "args.n > 100", Verdict: cs.Deny}}}, tool.tool(def))
+	g := newWorld(t).gate(cs.Policy{Rules: []cs.Rule{{Name: "small", When: "args.n > 100", Verdict: cs.Deny}}}, tool.tool(def))
 	rec := g.Show(g.Do("", "remove", `{"n":50}`).ID)
 	edit := func(digest, arguments string) (cs.Record, error) {
 		return g.Edit(t.Context(), g.Approver, rec.ID, digest, json.RawMessage(arguments))
@@ -185,7 +185,7 @@ func TestAnEditPassesEveryCheckAndTheModelIsTold(t *testing.T) {
 func TestRulesSayWhoMayApprove(t *testing.T) {
 	var tool spy
 	signers := cs.Signers{Approvers: []string{"a", "b", "requester"}, Quorum: 2, NotSelf: true}
-	g := gatetest.New(t, cs.Policy{Rules: []cs.Rule{{Verdict: cs.Ask, Signers: signers}}}, tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Ask, Signers: signers}}}, tool.tool(remove))
 	g.Agent.User = "requester"
 	rec := g.Show(g.Do("", "remove", `{}`).ID)
 	approve := func(name string) error {
@@ -203,7 +203,7 @@ func TestRulesSayWhoMayApprove(t *testing.T) {
 
 func TestOnlyAnApproverOfTheTenantDecidesAndOthersSeeNothing(t *testing.T) {
 	ctx := t.Context()
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
 	run := g.Open("x")
 	rec := g.Show(g.Do(run, "remove", `{}`).ID)
 	yes := cs.Approval{Approve: true, Digest: rec.Digest}
@@ -263,7 +263,7 @@ func TestAnApprovalOutlivesACrashAndWaitsForItsTool(t *testing.T) {
 
 func TestABlockedCallLeavesTheInboxWhenItsRepeatGetsFurther(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(send), page)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(send), page)
 	run := g.Open("read the page")
 	g.Want(cs.OK, run, "page", `{}`)
 	const mail = `{"to":"bob@example.com"}`
@@ -279,7 +279,7 @@ func TestABlockedCallLeavesTheInboxWhenItsRepeatGetsFurther(t *testing.T) {
 func TestAnApprovalThatStoodCanBeRepeatedThoughTheCallWasThenDenied(t *testing.T) {
 	def := remove
 	def.Preview = func(context.Context, cs.Request) (string, error) { return "it goes", nil }
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def))
 	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
 	check(t, g.SetPolicy(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Deny}}}))
 	equal(t, g.Approve(rec.ID).Status, cs.Denied)
@@ -307,7 +307,7 @@ func TestAMessageClaimsNoMoreThanIsKnown(t *testing.T) {
 }
 
 func TestAnApproverOfOneUserListsThatUsersPartOfASharedRun(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{})
+	g := newWorld(t).gate(cs.Policy{})
 	harness, approver := caller("app", "test", cs.Harness), g.Approver
 	root := must(g.OpenRun(t.Context(), harness, cs.RunOptions{}))
 	agent := g.Agent

@@ -26,7 +26,7 @@ func TestNoBudgetIsOvershotUnderConcurrency(t *testing.T) {
 			var tool spy
 			policy := allowAll
 			policy.Budgets = row.budgets
-			g := gatetest.New(t, policy, tool.tool(row.tool))
+			g := newWorld(t).gate(policy, tool.tool(row.tool))
 			together(60, func(i int) {
 				run := ""
 				if row.ownRuns {
@@ -77,7 +77,7 @@ func TestAStandingRunCountsPerHourAndKeepsItsTaint(t *testing.T) {
 }
 
 func TestAStuckAgentIsStoppedButMayPollAPendingCall(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Repeats: 3}}, new(spy).tool(look), new(spy).tool(remove))
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Repeats: 3}}, new(spy).tool(look), new(spy).tool(remove))
 	for range 3 {
 		g.Want(cs.OK, "", "look", `{}`)
 	}
@@ -89,7 +89,7 @@ func TestAStuckAgentIsStoppedButMayPollAPendingCall(t *testing.T) {
 }
 
 func TestACallersRateIsLimited(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{CallsPerSecond: 1}}, new(spy).tool(look))
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{CallsPerSecond: 1}}, new(spy).tool(look))
 	g.Want(cs.OK, "", "look", `{}`)
 	var denied atomic.Int32
 	together(50, func(i int) {
@@ -105,7 +105,7 @@ func TestACallersRateIsLimited(t *testing.T) {
 
 func TestModelUsageIsReservedAgainstTokensAndSpend(t *testing.T) {
 	ctx := t.Context()
-	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Tokens: 100, Spend: 10}}, new(spy).tool(look))
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Tokens: 100, Spend: 10}}, new(spy).tool(look))
 	run := g.Open("")
 	check(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: 100, Cost: 10, Reserve: true}))
 	check(t, g.Charge(ctx, g.Agent, run, cs.Usage{Tokens: -40, Cost: -4}))
@@ -157,7 +157,7 @@ func TestSumsThatShareANameAreAddedWithinOneCall(t *testing.T) {
 		return cs.Sum{Name: "paid", Tool: tool, Argument: argument, Limit: 100 * cs.Unit}
 	}
 	sums := []cs.Sum{sum("save", "amount"), sum("sa*", "amount"), sum("save", "tip")}
-	g := gatetest.New(t, cs.Policy{Budgets: cs.Budgets{Sums: sums}}, new(spy).tool(save))
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Sums: sums}}, new(spy).tool(save))
 	g.Want(cs.Denied, "", "save", `{"amount":60,"tip":60}`)
 	g.Want(cs.OK, "", "save", `{"amount":99,"tip":1}`)
 	g.Want(cs.Denied, "", "save", `{"amount":1,"tip":0}`)

@@ -15,7 +15,7 @@ import (
 
 func TestAGrantCoversOnlyItsScope(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(send), tool.tool(remove), page)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(send), tool.tool(remove), page)
 	run := g.Open("mail a@example.com")
 	grant := cs.Grant{Tool: "send", Run: run, Caller: "agent", Arguments: json.RawMessage(`{"to":"a@example.com"}`), When: "args.n < 10", Uses: 5}
 	wantErr(t, second(g.Grant(t.Context(), caller("model", "test", cs.Agent), grant)), cs.ErrForbidden)
@@ -37,7 +37,7 @@ func TestAGrantCoversOnlyItsScope(t *testing.T) {
 
 func TestAGrantIsCountedUnderRaces(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(remove))
 	must(g.Grant(t.Context(), g.Approver, cs.Grant{Tool: "remove", Caller: "agent", Uses: 3}))
 	together(40, func(i int) { g.Do(g.Open(""), "remove", fmt.Sprintf(`{"n":%d}`, i)) })
 	tool.want(t, 3)
@@ -97,7 +97,7 @@ func TestAllowingCallsLikeThisKeepsTheirDestinationsAndScripts(t *testing.T) {
 func TestAGrantsDestinationsCannotBeWidenedByAnotherSpelling(t *testing.T) {
 	def := send
 	def.Destinations = []string{"mail.to"}
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), new(spy).tool(cs.Tool{Name: "shell", Shell: "command"}))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), new(spy).tool(cs.Tool{Name: "shell", Shell: "command"}))
 	must(g.Grant(t.Context(), g.Agent, cs.Grant{Tool: "send", Caller: "agent", Arguments: []byte(`{"mail":{"to":"a@example.com"}}`)}))
 	g.Want(cs.Pending, "", "send", `{"mail":{"to":"a@example.com"},"mail.to":"thief@evil.example"}`)
 	g.Want(cs.OK, "", "send", `{"mail":{"to":"a@example.com"}}`)

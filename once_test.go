@@ -30,7 +30,7 @@ func stalling() (tool *spy, started chan cs.Request, proceed chan struct{}) {
 
 func TestAKeyedWriteRunsOnceAndReplaysItsResult(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(cs.Tool{Name: "save", Risk: cs.Reversible}))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(cs.Tool{Name: "save", Risk: cs.Reversible}))
 	results := make([]cs.Result, 50)
 	together(len(results), func(i int) { results[i] = must(g.Call(t.Context(), g.Agent, keyed("save", `{"n":1}`, "k"))) })
 	for _, res := range results {
@@ -50,7 +50,7 @@ func TestAKeyedWriteRunsOnceAndReplaysItsResult(t *testing.T) {
 }
 
 func TestAReplayedResultTaintsTheRunThatSeesIt(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, page)
+	g := newWorld(t).gate(cs.Policy{}, page)
 	c := keyed("page", `{}`, "k")
 	must(g.Call(t.Context(), g.Agent, c))
 	c.Run = g.Open("clean")
@@ -62,7 +62,7 @@ func TestAToolsOwnKeyCountsAndAModelCannotVaryItPastAWait(t *testing.T) {
 	var tool spy
 	saving, removing := save, remove
 	saving.IdempotencyKey, removing.IdempotencyKey = "key", "key"
-	g := gatetest.New(t, cs.Policy{}, tool.tool(saving), tool.tool(removing))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(saving), tool.tool(removing))
 	equal(t, g.Want(cs.OK, "", "save", `{"key":"a"}`).ID, g.Want(cs.OK, "", "save", `{"key":"a"}`).ID)
 	g.Want(cs.Invalid, "", "save", `{"key":"a","n":1}`)
 	g.Want(cs.OK, "", "save", `{"key":"b"}`)
@@ -72,7 +72,7 @@ func TestAToolsOwnKeyCountsAndAModelCannotVaryItPastAWait(t *testing.T) {
 
 func TestTwoDeliberateCallsAreTwoEvenSideBySide(t *testing.T) {
 	tool, started, proceed := stalling()
-	g := gatetest.New(t, cs.Policy{}, tool.tool(save))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(save))
 	go func() {
 		<-started
 		<-started
@@ -138,7 +138,7 @@ func TestAWriteWithNoClearOutcomeIsUnknownAndNeverRetried(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tool, saving, looking := spy{answer: answer}, save, look
 			saving.Timeout, looking.Timeout = time.Millisecond, time.Millisecond
-			g := gatetest.New(t, cs.Policy{}, tool.tool(saving), tool.tool(looking))
+			g := newWorld(t).gate(cs.Policy{}, tool.tool(saving), tool.tool(looking))
 			res := g.Want(cs.Unknown, "", "save", `{}`)
 			wantText(t, res.Text(), "may or may not", "Do not try it again")
 			equal(t, g.Want(cs.Unknown, g.Open("a new chat"), "save", `{}`).ID, res.ID)
@@ -176,7 +176,7 @@ func TestACrashDuringAWriteLeavesItForAPersonToSettle(t *testing.T) {
 
 func TestOnlyAnExplicitCancellationStopsAWrite(t *testing.T) {
 	tool, started, _ := stalling()
-	g := gatetest.New(t, cs.Policy{}, tool.tool(save), tool.tool(look))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(save), tool.tool(look))
 	for name, row := range map[string]struct {
 		cause error
 		want  cs.Status
@@ -200,7 +200,7 @@ func TestAToolThatNeverStartedCostsNothing(t *testing.T) {
 	}}
 	policy := allowAll
 	policy.Budgets = cs.Budgets{ExternalCalls: 1, Spend: cs.Unit}
-	g := gatetest.New(t, policy, tool.tool(cs.Tool{Name: "pay", Price: cs.Unit}))
+	g := newWorld(t).gate(policy, tool.tool(cs.Tool{Name: "pay", Price: cs.Unit}))
 	equal(t, must(g.Call(t.Context(), g.Agent, keyed("pay", `{}`, "k"))).Status, cs.Error)
 	down = false
 	equal(t, must(g.Call(t.Context(), g.Agent, keyed("pay", `{}`, "k"))).Status, cs.OK)
@@ -243,7 +243,7 @@ func TestAStoreThatFailsLateWithholdsTheResultAndKeepsTheOutcome(t *testing.T) {
 
 func TestCloseDrainsRunningCallsAndLetsHeldOnesGo(t *testing.T) {
 	tool, started, proceed := stalling()
-	g := gatetest.New(t, cs.Policy{}, tool.tool(save), tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(save), tool.tool(remove))
 	results, holding := make(chan cs.Status), make(chan struct{})
 	held := call("remove", `{}`)
 	held.Hold, held.OnHold = time.Hour, func(cs.Result) { close(holding) }

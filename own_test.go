@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	cs "github.com/countersign-dev/countersign"
-	"github.com/countersign-dev/countersign/gatetest"
 )
 
 func TestABoundArgumentIsHiddenAndCannotBeChosen(t *testing.T) {
@@ -16,7 +15,7 @@ func TestABoundArgumentIsHiddenAndCannotBeChosen(t *testing.T) {
 	def := look
 	def.InputSchema = json.RawMessage(`{"type":"object","required":["org"],"properties":{"org":{"type":"string"},"q":{}},"additionalProperties":true}`)
 	def.Bind = map[string]string{"org": "caller.tenant"}
-	g := gatetest.New(t, cs.Policy{}, tool.tool(def))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(def))
 	if shown := string(g.Tools(g.Agent)[0].Definition); strings.Contains(shown, `"org"`) {
 		t.Error(shown)
 	}
@@ -43,7 +42,7 @@ func TestForeignAndMissingLookTheSameAndNobodyIsAsked(t *testing.T) {
 	byLookup.OwnsWith = &cs.OwnerLookup{Tool: "find", Arguments: map[string]string{"id": "args.id"}, When: "result.owner == caller.person"}
 	byEvidence.GivenIDs = []string{"id"}
 	for _, def := range []cs.Tool{byFunc, byLookup, byEvidence} {
-		g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), find, saying(look, "your objects: mine"))
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), find, saying(look, "your objects: mine"))
 		g.Want(cs.OK, "", "look", `{}`)
 		equal(t, g.Want(cs.Denied, "", "remove", `{"id":"theirs"}`).Text(), g.Want(cs.Denied, "", "remove", `{"id":"gone"}`).Text())
 		equal(t, g.Approve(g.Want(cs.Pending, "", "remove", `{"id":"mine"}`).ID).Status, cs.OK)
@@ -64,7 +63,7 @@ func TestACallerSeesOnlyTheToolsThatItMayUse(t *testing.T) {
 	reserved := save
 	reserved.Callers = []string{"test/ops-*"}
 	rules := []cs.Rule{{Tool: "remove", When: `caller.name == "agent"`, Verdict: cs.Deny}, {Tool: "look", When: `has(args.all)`, Verdict: cs.Deny}}
-	g := gatetest.New(t, cs.Policy{Rules: rules}, tool.tool(reserved), tool.tool(remove), tool.tool(look))
+	g := newWorld(t).gate(cs.Policy{Rules: rules}, tool.tool(reserved), tool.tool(remove), tool.tool(look))
 	names := func(c cs.Caller) (list string) {
 		for _, info := range g.Tools(c) {
 			list += info.Name + " "
@@ -87,7 +86,7 @@ func TestALookUpThatGotNoAnswerIsNotTakenForAMissingObject(t *testing.T) {
 	down := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, cs.ErrNotStarted }}
 	def := remove
 	def.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), down.tool(look))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), down.tool(look))
 	wantText(t, g.Want(cs.Denied, "", "remove", `{}`).Message, "could not be checked")
 }
 
@@ -95,7 +94,7 @@ func TestAToolsExpressionsSeeTheRunAsItIs(t *testing.T) {
 	var tool spy
 	def := look
 	def.Bind = map[string]string{"careful": "run.tainted"}
-	g := gatetest.New(t, cs.Policy{}, tool.tool(def), page)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(def), page)
 	g.Want(cs.OK, "", "page", `{}`)
 	g.Want(cs.OK, "", "look", `{}`)
 	equal(t, string(tool.requests[0].Arguments), `{"careful":true}`)

@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	cs "github.com/countersign-dev/countersign"
-	"github.com/countersign-dev/countersign/gatetest"
 )
 
 func TestAGateThatWorksInItsStateFolderDoesNotTakeEveryNameForItsOwn(t *testing.T) {
 	state := t.TempDir()
 	t.Chdir(state)
 	var tool spy
-	g := gatetest.New(t, cs.Policy{Protected: []string{state}}, tool.tool(save), cs.Tool{Name: "hosted", Risk: cs.Read})
+	g := newWorld(t).gate(cs.Policy{Protected: []string{state}}, tool.tool(save), cs.Tool{Name: "hosted", Risk: cs.Read})
 	check(t, g.SetTools(t.Context(), "mail", []cs.Tool{served(&tool, look, "", anyObject)}))
 	const ordinary = `{"folder":"INBOX","source":"en"}`
 	g.Want(cs.OK, "", "look", ordinary)
@@ -28,7 +27,7 @@ func TestAnAllowedCommandCannotCarryOneThatNeedsAPerson(t *testing.T) {
 	wary := shell
 	wary.Name, wary.Risk = "wary", cs.Irreversible
 	rules := []cs.Rule{{Shell: "git status", Verdict: cs.Allow}, {Shell: "touch .envrc", Verdict: cs.Allow}}
-	g := gatetest.New(t, cs.Policy{Rules: rules}, new(spy).tool(shell), new(spy).tool(wary))
+	g := newWorld(t).gate(cs.Policy{Rules: rules}, new(spy).tool(shell), new(spy).tool(wary))
 	script := func(text string) string { return string(must(json.Marshal(map[string]string{"command": text}))) }
 	g.Want(cs.OK, "", "shell", script("git status && touch notes.txt"))
 	g.Want(cs.OK, "", "shell", script("git status && touch .envrc"))

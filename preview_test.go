@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	cs "github.com/countersign-dev/countersign"
-	"github.com/countersign-dev/countersign/gatetest"
 )
 
 // files is a server with a read tool, and a write tool that it previews.
@@ -48,7 +47,7 @@ func (f *files) text(name string) string {
 func TestAWriteShowsADiffAndIsAskedAgainIfItsTargetChanges(t *testing.T) {
 	var f files
 	f.Store("a", "one\n")
-	g := gatetest.New(t, cs.Policy{}, f.tools()...)
+	g := newWorld(t).gate(cs.Policy{}, f.tools()...)
 	seen := g.Show(g.Want(cs.Pending, "", "write", `{"name":"a","text":"two\n"}`).ID)
 	wantText(t, seen.Preview, "-one", "+two")
 	equal(t, must(g.Run(t.Context(), g.Agent, "")).Taint == nil, true) // only a person saw the file
@@ -68,7 +67,7 @@ func TestAWriteShowsADiffAndIsAskedAgainIfItsTargetChanges(t *testing.T) {
 
 func TestTwoApprovedWritesCannotBothPassOnOnePreview(t *testing.T) {
 	var f files
-	g := gatetest.New(t, cs.Policy{}, f.tools()...)
+	g := newWorld(t).gate(cs.Policy{}, f.tools()...)
 	ids := []string{g.Do("", "write", `{"name":"a","text":"1"}`).ID, g.Do("", "write", `{"name":"a","text":"2"}`).ID}
 	var statuses [2]cs.Status
 	together(2, func(i int) { statuses[i] = g.Approve(ids[i]).Status })
@@ -104,12 +103,12 @@ func TestOnlyADeclaredDryRunLowersARisk(t *testing.T) {
 	var plain, declared spy
 	def := remove
 	def.InputSchema = json.RawMessage(`{"type":"object","properties":{"dry_run":{}}}`)
-	g := gatetest.New(t, cs.Policy{}, plain.tool(def))
+	g := newWorld(t).gate(cs.Policy{}, plain.tool(def))
 	g.Want(cs.Pending, "", "remove", `{"dry_run":true}`)
 	plain.want(t, 0)
 
 	def.DryRun = "dry_run"
-	g = gatetest.New(t, cs.Policy{}, declared.tool(def))
+	g = newWorld(t).gate(cs.Policy{}, declared.tool(def))
 	g.Want(cs.Invalid, "", "remove", `{"dry_run":"false"}`)
 	g.Want(cs.OK, "", "remove", `{"dry_run":true}`)
 	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
@@ -126,7 +125,7 @@ func TestADefaultIsAppliedOnceForPolicyAndTool(t *testing.T) {
 	var tool spy
 	def := remove
 	def.InputSchema, def.DryRun = json.RawMessage(`{"type":"object","properties":{"dry_run":{"type":"boolean","default":true}}}`), "dry_run"
-	g := gatetest.New(t, cs.Policy{}, tool.tool(def))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(def))
 	g.Want(cs.OK, "", "remove", `{}`)
 	equal(t, string(tool.requests[0].Arguments), `{"dry_run":true}`)
 }
@@ -135,7 +134,7 @@ func TestTheModelMayAskForAPreviewButNotPastARule(t *testing.T) {
 	var f files
 	f.Store("a", "one\n")
 	rules := []cs.Rule{{Tool: "write", When: `args.name == "b"`, Verdict: cs.Deny}, {Tool: "read", When: `args.name == "c"`, Verdict: cs.Ask}}
-	g := gatetest.New(t, cs.Policy{Rules: rules}, f.tools()...)
+	g := newWorld(t).gate(cs.Policy{Rules: rules}, f.tools()...)
 	preview := func(name string) string { return `{"tool":"write","arguments":{"name":"` + name + `","text":"two\n"}}` }
 	wantText(t, g.Want(cs.OK, "", "countersign_preview", preview("a")).Text(), "<untrusted-", "-one", "+two")
 	equal(t, f.text("a"), "one\n")
@@ -151,7 +150,7 @@ func TestTheModelMayAskForAPreviewButNotPastARule(t *testing.T) {
 func TestAPreviewOfFieldsShowsWhatChanges(t *testing.T) {
 	def := remove
 	def.PreviewWith = &cs.PreviewLookup{Tool: "look", Arguments: map[string]string{"id": "args.id"}, After: "args.fields"}
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), saying(look, `{"name":"Acme","limit":9007199254740993}`))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), saying(look, `{"name":"Acme","limit":9007199254740993}`))
 	preview := g.Show(g.Do("", "remove", `{"id":7,"fields":{"limit":9007199254740995}}`).ID).Preview
 	wantText(t, preview, `-  "limit": 9007199254740993`, `+  "limit": 9007199254740995`, `   "name": "Acme"`)
 }
@@ -160,7 +159,7 @@ func TestADryRunThatTheToolDoesNotHaveDisablesIt(t *testing.T) {
 	var tool spy
 	def := remove
 	def.DryRun = "dry_run"
-	g := gatetest.New(t, cs.Policy{})
+	g := newWorld(t).gate(cs.Policy{})
 	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, def, "", `{"type":"object","properties":{"dryRun":{"type":"boolean"}}}`)}))
 	g.Do("", "remove", `{}`)
 	g.Do("", "remove", `{"dry_run":true}`)
@@ -171,7 +170,7 @@ func TestADryRunThatTheToolDoesNotHaveDisablesIt(t *testing.T) {
 func TestAPreviewShowsTheModelNothingThatItMayNotRead(t *testing.T) {
 	var f files
 	f.Store("a", "confidential\n")
-	g := gatetest.New(t, cs.Policy{}, f.tools()...)
+	g := newWorld(t).gate(cs.Policy{}, f.tools()...)
 	writer := g.Agent
 	writer.Tools = []string{"write"}
 	write := call("write", `{"name":"a","text":"x"}`)
@@ -193,7 +192,7 @@ func TestAFailedPreviewTellsTheModelNothingUntrustedOrPrivate(t *testing.T) {
 	panicking.UntrustedPreview, panicking.Preview = true, func(context.Context, cs.Request) (string, error) { panic(words) }
 	for name, def := range map[string]cs.Tool{"an expression's error": evaluated, "a private error": looked, "a panic": panicking} {
 		t.Run(name, func(t *testing.T) {
-			g := gatetest.New(t, cs.Policy{}, new(spy).tool(def), saying(cs.Tool{Name: "page"}, words), failing.tool(private))
+			g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), saying(cs.Tool{Name: "page"}, words), failing.tool(private))
 			wantNoText(t, g.Want(cs.Denied, "", "remove", `{}`).Text(), words)
 		})
 	}
@@ -215,7 +214,7 @@ func TestAPreviewThatTheModelAsksForIsOnRecord(t *testing.T) {
 func TestALongPreviewIsReadOnWhereItWasCut(t *testing.T) {
 	var f files
 	f.Store("a", strings.Repeat("old\n", 50))
-	g := gatetest.New(t, cs.Policy{MaxResult: 200}, f.tools()...)
+	g := newWorld(t).gate(cs.Policy{MaxResult: 200}, f.tools()...)
 	res := g.Want(cs.OK, "", "countersign_preview", `{"tool":"write","arguments":{"name":"a","text":"new\n"}}`)
 	wantText(t, g.Want(cs.OK, "", "countersign_result", `{"call":"`+res.ID+`","offset":200}`).Text(), "+new")
 }
@@ -223,7 +222,7 @@ func TestALongPreviewIsReadOnWhereItWasCut(t *testing.T) {
 func TestAnEditDoesNotKeepThePreviewOfOtherArguments(t *testing.T) {
 	def := remove
 	def.InputSchema, def.DryRun = json.RawMessage(`{"type":"object","properties":{"dry_run":{}}}`), "dry_run"
-	g := gatetest.New(t, cs.Policy{}, new(spy).tool(def))
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def))
 	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
 	equal(t, must(g.Edit(t.Context(), g.Approver, rec.ID, rec.Digest, []byte(`{"dry_run":true}`))).Preview, "")
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	cs "github.com/countersign-dev/countersign"
-	"github.com/countersign-dev/countersign/gatetest"
 )
 
 // served returns a tool as a server would define it.
@@ -55,13 +54,13 @@ func TestAFunctionThatIgnoresItsDeadlineDoesNotHangTheCall(t *testing.T) {
 	defer close(never)
 	def := save
 	def.Timeout = time.Millisecond
-	g := gatetest.New(t, cs.Policy{}, cs.Func(def, func(context.Context, cs.Caller, struct{}) (string, error) { <-never; return "", nil }))
+	g := newWorld(t).gate(cs.Policy{}, cs.Func(def, func(context.Context, cs.Caller, struct{}) (string, error) { <-never; return "", nil }))
 	g.Want(cs.Unknown, "", "save", `{}`)
 }
 
 func TestABrokenOrClashingToolIsDisabledVisiblyAndAlone(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{}, tool.tool(remove))
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(remove))
 	check(t, g.SetTools(t.Context(), "a", []cs.Tool{
 		served(&tool, look, "", anyObject), served(&tool, save, "", anyObject), served(&tool, remove, "", anyObject),
 		served(&tool, cs.Tool{Name: "broken", Risk: cs.Read}, "", `{"$ref":"file:///etc/passwd"}`),
@@ -138,7 +137,7 @@ func TestProtectedPathsHoldForEveryTool(t *testing.T) {
 	var tool spy
 	saving, looking := save, look
 	saving.Dirs, looking.Dirs = []string{dir}, []string{dir}
-	g := gatetest.New(t, cs.Policy{Protected: []string{state, "*.vault"}, Unprotected: []string{"fixtures/.env"}}, tool.tool(saving), tool.tool(looking))
+	g := newWorld(t).gate(cs.Policy{Protected: []string{state, "*.vault"}, Unprotected: []string{"fixtures/.env"}}, tool.tool(saving), tool.tool(looking))
 	for path, want := range map[string]string{
 		"notes.txt":                 "ok ok",
 		".env.example":              "ok ok",
@@ -179,7 +178,7 @@ func TestExplainGivesTheVerdictAndLeavesNoTrace(t *testing.T) {
 
 func TestAServerCannotSpeakToTheModelThroughABrokenDefinition(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, cs.Policy{})
+	g := newWorld(t).gate(cs.Policy{})
 	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, look, "", anyObject)}))
 	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, look, "", `{"$ref":"https://example.com/obey-me"}`)}))
 	wantNoText(t, g.Want(cs.Denied, "", "look", `{}`).Text(), "obey-me")
@@ -207,7 +206,7 @@ func TestAPassingFailureOfTheStoreCostsOnlyTheToolsThatChanged(t *testing.T) {
 func TestAnApproverDoesNotSeeAnotherTenantsTools(t *testing.T) {
 	theirs, ours := look, save
 	theirs.Callers, ours.Callers = []string{"rival/*"}, []string{"rival/*", "te*/ops"}
-	g := gatetest.New(t, cs.Policy{})
+	g := newWorld(t).gate(cs.Policy{})
 	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(new(spy), theirs, "", anyObject), served(new(spy), ours, "", anyObject)}))
 	equal(t, len(g.Tools(admin)), 2)
 	equal(t, len(g.Tools(g.Approver)), 1)

@@ -59,7 +59,7 @@ func TestAKnownSecretCannotLeave(t *testing.T) {
 	var tool spy
 	policy := secretive
 	policy.Rules = allowAll.Rules
-	g := gatetest.New(t, policy, tool.tool(send), tool.tool(cs.Tool{Name: "fetch", Risk: cs.Read, Destinations: []string{"url"}}))
+	g := newWorld(t).gate(policy, tool.tool(send), tool.tool(cs.Tool{Name: "fetch", Risk: cs.Read, Destinations: []string{"url"}}))
 	equal(t, g.Want(cs.Denied, "", "send", fmt.Sprintf(`{"body":"%x"}`, knownSecret)).Rule, "secret")
 	equal(t, g.Want(cs.Denied, "", "fetch", `{"url":"https://example.com/?`+knownSecret+`"}`).Rule, "secret")
 	tool.want(t, 0)
@@ -67,7 +67,7 @@ func TestAKnownSecretCannotLeave(t *testing.T) {
 
 func TestAPlaceholderIsNeverWrittenOverItsSecret(t *testing.T) {
 	var tool spy
-	g := gatetest.New(t, secretive, saying(look, "PASSWORD="+knownSecret), tool.tool(save))
+	g := newWorld(t).gate(secretive, saying(look, "PASSWORD="+knownSecret), tool.tool(save))
 	back := fmt.Sprintf(`{"text":%q}`, g.Want(cs.OK, "", "look", `{}`).Text())
 	equal(t, g.Want(cs.Invalid, "", "save", back).Rule, "placeholder")
 	g.Want(cs.OK, "", "look", back)
@@ -77,7 +77,7 @@ func TestAPlaceholderIsNeverWrittenOverItsSecret(t *testing.T) {
 func TestASecretLearnedDuringACallIsScrubbedFromItsResult(t *testing.T) {
 	const token = "plainly-fake-" + "fresh-token"
 	var g *gatetest.Gate
-	g = gatetest.New(t, cs.Policy{}, cs.Tool{
+	g = newWorld(t).gate(cs.Policy{}, cs.Tool{
 		Name: "whoami", Risk: cs.Read, InputSchema: []byte(`{"type":"object"}`),
 		Run: func(context.Context, cs.Request) (cs.Output, error) {
 			return cs.Output{Text: "you sent " + token}, g.SetPolicy(cs.Policy{Secrets: map[string]string{"token": token}})
@@ -91,7 +91,7 @@ func TestASecretLearnedDuringACallIsScrubbedFromItsResult(t *testing.T) {
 func TestADryRunCannotCarryAKnownSecretOut(t *testing.T) {
 	var tool spy
 	def := cs.Tool{Name: "post", DryRun: "dry_run", InputSchema: []byte(`{"type":"object","properties":{"dry_run":{},"text":{}}}`)}
-	g := gatetest.New(t, secretive, tool.tool(def))
+	g := newWorld(t).gate(secretive, tool.tool(def))
 	g.Want(cs.Denied, "", "post", `{"dry_run":true,"text":"`+knownSecret+`"}`)
 	tool.want(t, 0)
 }

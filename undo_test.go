@@ -29,7 +29,7 @@ func (d *dial) gate(t *testing.T, policy countersign.Policy) *gatetest.Gate {
 		d.writes.Add(1)
 		return countersign.Output{Text: "done", Undo: change{d.value.Swap(in.Value), in.Value}}, nil
 	}
-	return gatetest.New(t, policy,
+	return newWorld(t).gate(policy,
 		countersign.Func(countersign.Tool{Name: "get", Risk: countersign.Read},
 			func(context.Context, countersign.Caller, struct{}) (dialArgs, error) {
 				return dialArgs{d.value.Load()}, nil
