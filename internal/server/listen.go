@@ -138,11 +138,12 @@ func (s *Server) status() api.Status {
 
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	code, word := http.StatusOK, "ok"
-	if s.draining.Load() {
+	switch {
+	case s.draining.Load():
 		code, word = http.StatusServiceUnavailable, "draining"
-	} else if !s.upstreams.ready() {
+	case !s.upstreams.ready():
 		code, word = http.StatusServiceUnavailable, "starting"
-	} else if r.URL.Path == "/readyz" && !s.storeAnswers(r.Context()) {
+	case r.URL.Path == "/readyz" && !s.storeAnswers(r.Context()):
 		code, word = http.StatusServiceUnavailable, "no store"
 	}
 	w.Header().Set("Server", "countersign")
