@@ -78,7 +78,7 @@ func (s *server) greet(ctx context.Context, texts *pool) error {
 
 func (b *bench) firstCall(ctx context.Context) (string, error) {
 	texts := b.prose(200)
-	var took [2][]time.Duration
+	var took, used [2][]time.Duration
 	for range b.rounds {
 		s, err := b.install(b.usual())
 		for i := 0; i < len(took) && err == nil; i++ {
@@ -86,6 +86,8 @@ func (b *bench) firstCall(ctx context.Context) (string, error) {
 			if err = s.start(ctx); err == nil {
 				err = s.greet(ctx, texts)
 				took[i] = append(took[i], time.Since(start))
+				cpu, errCPU := cpuTime(s.pid())
+				used[i], err = append(used[i], cpu), errors.Join(err, errCPU)
 				s.stop()
 			}
 		}
@@ -93,7 +95,7 @@ func (b *bench) firstCall(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	return fmt.Sprintf("%s; %s the first time", showTime(median(took[1])), showTime(median(took[0]))), nil
+	return fmt.Sprintf("%s, with %s of CPU; %s on a new store", showTime(median(took[1])), showTime(median(used[1])), showTime(median(took[0]))), nil
 }
 
 func (b *bench) idle(ctx context.Context) (string, error) {

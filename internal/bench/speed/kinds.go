@@ -49,6 +49,9 @@ func kinds() []kind {
 		structured("file paths", func(text []byte, r *rand.Rand) []byte {
 			return fmt.Appendf(text, `{"path":"/srv/%s/%s/%d.txt"},`, word(r), word(r), r.Uint32())
 		}),
+		structured("file paths 1,000 deep", func(text []byte, r *rand.Rand) []byte {
+			return fmt.Appendf(text, `{"path":"%s/%d"},`, strings.Repeat("/a", 1000), r.Uint32())
+		}),
 		{"one object with many keys", `],"structuredContent":{`, `"last":0}}`, func(text []byte, r *rand.Rand) []byte {
 			return fmt.Appendf(text, `"%s_%d":%d,`, word(r), len(text), r.IntN(1000))
 		}},

@@ -55,6 +55,7 @@ func sections() []section {
 		{name: "flat", run: (*bench).flat},
 		{name: "inputs", run: (*bench).inputs},
 		{name: "parts", run: (*bench).parts},
+		{name: "packages", run: (*bench).packages, onRequest: true},
 		{name: "console", run: (*bench).console, onRequest: true},
 	}
 }

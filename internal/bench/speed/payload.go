@@ -65,7 +65,7 @@ func (p *pool) append(buf []byte) []byte {
 
 // cut returns whole pieces, from a place that depends on n.
 func (p *pool) cut(n int64) []byte {
-	from := p.boundary(int(uint64(n) * 7919 % uint64(len(p.text)-p.size-4096)))
+	from := p.boundary(int(uint64(n) * 7919 % uint64(len(p.text)-p.size-8192)))
 	return p.text[from:p.boundary(from+p.size)]
 }
 
