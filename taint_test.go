@@ -54,10 +54,12 @@ func TestEveryByteAToolWritesTaintsAndOurOwnWordsDoNot(t *testing.T) {
 		"an upload":        {func(run string) { check(t, g.Tell(t.Context(), g.Agent, run, cs.Input{Untrusted: "a CV"})) }, true},
 		"a refusal":        {func(run string) { g.Want(cs.Invalid, run, "fails", `[]`) }, false},
 		"a pending call":   {func(run string) { g.Want(cs.Pending, run, "unclassed", `{}`) }, false},
-		"an approved call": {func(run string) { must(g.Result(t.Context(), g.Agent, g.Approve(g.Do(run, "unclassed", `{}`).ID).ID, 0)) }, true},
-		"our own wiki":     {func(run string) { g.Want(cs.OK, run, "wiki", `{"url":"https://wiki.example/a"}`) }, false},
-		"the web":          {func(run string) { g.Want(cs.OK, run, "wiki", `{"url":"https://web.example/a"}`) }, true},
-		"a failed rule":    {func(run string) { g.Want(cs.OK, run, "wiki", `{}`) }, true},
+		"an approved call": {func(run string) {
+			must(g.Result(t.Context(), g.Agent, g.Approve(g.Do(run, "unclassed", `{}`).ID).ID, 0))
+		}, true},
+		"our own wiki":  {func(run string) { g.Want(cs.OK, run, "wiki", `{"url":"https://wiki.example/a"}`) }, false},
+		"the web":       {func(run string) { g.Want(cs.OK, run, "wiki", `{"url":"https://web.example/a"}`) }, true},
+		"a failed rule": {func(run string) { g.Want(cs.OK, run, "wiki", `{}`) }, true},
 	} {
 		run := g.Open(name)
 		row.do(run)
