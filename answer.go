@@ -17,8 +17,13 @@ func (a *attempt) answer(ctx context.Context) (Result, error) {
 	g := a.gate
 	if a.joined == nil && a.rec.Status != Pending {
 		return a.deliver(a.released(), func(delivered bool) {
-			if rec := a.rec; rec.Node != 0 && !g.spawn(func() { g.letGo(&rec, delivered) }) {
-				g.letGo(&rec, delivered)
+			if a.rec.Node == 0 {
+				return
+			}
+			rec := a.rec
+			letGo := func() { g.letGo(&rec, delivered) }
+			if !g.spawn(letGo) {
+				letGo()
 			}
 		})
 	}
@@ -75,13 +80,15 @@ func (a *attempt) released() Result {
 // deliver hands res to the call's Deliver, and tells after whether that worked.
 func (a *attempt) deliver(res Result, after func(delivered bool)) (Result, error) {
 	if a.call.Deliver != nil {
-		if delivered := a.call.Deliver(res) == nil; after != nil {
+		delivered := a.call.Deliver(res) == nil
+		if after != nil {
 			after(delivered)
 		}
 	}
 	return res, nil
 }
 
+// awaited reports whether the call can move on without its caller.
 func awaited(rec *ledger.Call) bool {
 	return rec.Status == Pending || rec.Status == Running && (!rec.Ready || !rec.Hosted)
 }
@@ -96,8 +103,12 @@ func (g *Gate) await(ctx context.Context, id string, wait time.Duration, while f
 	closing := g.closing
 	for over := false; ; {
 		rec, err := g.current(context.WithoutCancel(ctx), id)
-		if err != nil || over || !while(rec) || closing == nil && (rec.Status == Pending || rec.Node != g.store.Node()) {
+		if err != nil || over || !while(rec) {
 			return rec, err
+		}
+		// A closing gate waits only for what it is running itself.
+		if closing == nil && (rec.Status == Pending || rec.Node != g.store.Node()) {
+			return rec, nil
 		}
 		select {
 		case <-changed:
@@ -153,7 +164,8 @@ func (g *Gate) collect(ctx context.Context, caller Caller, run string, rec *ledg
 	closes := rec.Joinable && !rec.Ended.IsZero() && rec.Status != Unknown && rec.Status != Declined && ctx.Err() == nil
 	if closes {
 		_, err := g.change(ctx, rec, func(tx ledger.Tx, stored *ledger.Call) error {
-			if stored.Joinable, stored.Due = false, (time.Time{}); deliver != nil {
+			stored.Joinable, stored.Due = false, time.Time{}
+			if deliver != nil {
 				stored.Node = g.store.Node()
 			}
 			put(tx, stored)
@@ -164,7 +176,8 @@ func (g *Gate) collect(ctx context.Context, caller Caller, run string, rec *ledg
 		}
 	}
 	if deliver != nil {
-		if delivered := deliver(res) == nil; closes {
+		delivered := deliver(res) == nil
+		if closes {
 			g.letGo(rec, delivered)
 		}
 	}
@@ -209,8 +222,12 @@ func (g *Gate) callOf(ctx context.Context, caller Caller, id string) (*ledger.Ca
 		return nil, err
 	}
 	rec, err := g.current(ctx, id)
-	if err == nil && (!rec.Shown || !caller.Is(rec.Caller) && (caller.Has(Agent) || !oversees(caller, rec.Caller))) {
+	if err != nil {
+		return nil, err
+	}
+	itsHarness := !caller.Has(Agent) && oversees(caller, rec.Caller)
+	if !rec.Shown || !caller.Is(rec.Caller) && !itsHarness {
 		return nil, missingCall(id)
 	}
-	return rec, err
+	return rec, nil
 }

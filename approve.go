@@ -2,7 +2,6 @@ package countersign
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -99,7 +98,10 @@ func (g *Gate) admitApproval(approver Caller, rec *ledger.Call, approval Approva
 	case !rec.Status.Decidable() && n == 0:
 		return false, fmt.Errorf("%w: call %s is not waiting for a decision; its status is %s", ErrConflict, rec.ID, rec.Status)
 	case !rec.Status.Decidable() && rec.Approvals[n-1].Approve != approval.Approve:
-		verb := map[bool]string{true: "approved", false: "declined"}[rec.Approvals[n-1].Approve]
+		verb := "approved"
+		if approval.Approve {
+			verb = "declined"
+		}
 		return false, fmt.Errorf("%w: %s has already %s call %s", ErrConflict, rec.Approvals[n-1].By, verb, rec.ID)
 	case !rec.Status.Decidable():
 		return false, nil
@@ -119,96 +121,4 @@ func maySign(approver Caller, rec *ledger.Call) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the rule %s does not let %s approve this call", ErrForbidden, rec.Rule, approver.Name)
-}
-
-// Edit replaces the arguments of a call that waits. They pass every check
-// again, and the call waits on with a new digest and no approvals. Arguments
-// that would be refused are an ErrInvalid, and change nothing. The model is
-// told of the edit with the result.
-func (g *Gate) Edit(ctx context.Context, approver Caller, id, digest string, arguments json.RawMessage) (Record, error) {
-	rec, err := g.overseen(ctx, approver, id, Approver)
-	if err != nil {
-		return Record{}, err
-	}
-	editable := func(rec *ledger.Call) error {
-		if !rec.Status.Decidable() || rec.Digest != digest {
-			return fmt.Errorf("%w: call %s has changed or been decided; look at it again", ErrConflict, id)
-		}
-		return maySign(approver, rec)
-	}
-	if err := editable(rec); err != nil {
-		return Record{}, err
-	}
-	t := g.registry.find(rec.Tool)
-	if t == nil || rec.Advisory || len(arguments) == 0 {
-		return Record{}, fmt.Errorf("%w: an edit needs new arguments, and a tool that the gate can check them against", ErrInvalid)
-	}
-	a, err := g.revisit(ctx, rec, t, arguments)
-	if err != nil {
-		return Record{}, err
-	}
-	for _, step := range [...]func(context.Context) error{a.own, a.decide, a.preview} {
-		if err := step(ctx); err != nil {
-			return Record{}, err
-		}
-	}
-	if a.refused() {
-		return Record{}, fmt.Errorf("%w: the edit is refused: %s (rule %s)", ErrInvalid, a.rec.Reason, a.rec.Rule)
-	}
-	rec, err = g.change(ctx, rec, func(tx ledger.Tx, stored *ledger.Call) error {
-		if err := editable(stored); err != nil {
-			return err
-		}
-		*stored = a.rec
-		stored.Status, stored.Digest, stored.Approvals, stored.EditedBy = Pending, a.digest(), nil, approver.Name
-		if stored.Verdict == Block {
-			stored.Status = Blocked
-		}
-		entry := a.attemptEntry(audit.EventEdit, stored)
-		entry.Approver = approver.Name
-		audited(tx, entry)
-		put(tx, stored)
-		return nil
-	})
-	if err != nil {
-		return Record{}, err
-	}
-	return rec.Record, nil
-}
-
-// Settle records a person's finding on an Unknown call. If it took effect its
-// status becomes OK, and a retry is told so. If not, it becomes Error, and the
-// agent may make the call again.
-func (g *Gate) Settle(ctx context.Context, approver Caller, id string, tookEffect bool, reason string) (Record, error) {
-	rec, err := g.overseen(ctx, approver, id, Approver)
-	if err != nil {
-		return Record{}, err
-	}
-	if reason, err = g.reason(reason); err != nil {
-		return Record{}, err
-	}
-	rec, err = g.change(ctx, rec, func(tx ledger.Tx, rec *ledger.Call) error {
-		if rec.Settled != nil && rec.Settled.Approve == tookEffect {
-			return nil
-		}
-		if rec.Status != Unknown {
-			return fmt.Errorf("%w: the outcome of call %s is not unknown; its status is %s", ErrConflict, id, rec.Status)
-		}
-		rec.Settled = &ledger.Approval{By: approver.Name, At: g.store.Now(), Approve: tookEffect, Reason: reason}
-		if rec.Result, rec.Evidence = nil, nil; tookEffect {
-			g.end(rec, OK)
-		} else {
-			rec.Joinable, rec.Key = false, ""
-			g.end(rec, Error)
-		}
-		entry := g.entry(audit.EventSettle, rec)
-		entry.Approver, entry.Reason = approver.Name, reason
-		audited(tx, entry)
-		put(tx, rec)
-		return nil
-	})
-	if err != nil {
-		return Record{}, err
-	}
-	return rec.Record, nil
 }

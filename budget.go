@@ -111,6 +111,7 @@ func (r *reservation) giveBack(tx ledger.Tx, run *ledger.RunState) (err error) {
 
 // Usage is what a model's turn costs.
 type Usage struct {
+	// Tokens count against the run, and Cost against the tenant's spend.
 	Tokens int64
 	Cost   Amount
 	// Reserve asks before the turn: nothing is counted, and the error wraps
@@ -138,7 +139,8 @@ func (g *Gate) Charge(ctx context.Context, harness Caller, run string, u Usage) 
 			return err
 		}
 		if d, spent := set.rules.Overdrawn(&in); spent && u.Reserve {
-			if d, _ = set.enforced(d); d.Verdict != Allow {
+			d, _ = set.enforced(d)
+			if d.Verdict != Allow {
 				return fmt.Errorf("%w: %s", ErrStopped, d.Reason)
 			}
 		}

@@ -17,7 +17,8 @@ import (
 type Call struct {
 	// Run is an id from [Gate.OpenRun]. Without one, the call belongs to its
 	// caller's standing run.
-	Run       string
+	Run string
+	// Tool and Arguments, a JSON object, are as the model wrote them.
 	Tool      string
 	Arguments json.RawMessage
 	// IdempotencyKey makes a repeat get the first call's result.
@@ -156,7 +157,8 @@ func (a *attempt) admit(ctx context.Context) error {
 }
 
 func (a *attempt) findTool() {
-	if a.tool = a.gate.registry.find(a.call.Tool); a.call.Hosted != nil {
+	a.tool = a.gate.registry.find(a.call.Tool)
+	if a.call.Hosted != nil {
 		def := *a.call.Hosted
 		def.Name, def.Run = a.call.Tool, nil
 		a.tool, _ = prepare(a.call.Server, def) // validate refuses a tool with a fault

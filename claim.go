@@ -127,7 +127,8 @@ func (a *attempt) advance(tx ledger.Tx, rec *ledger.Call) (claimed bool, err err
 	rec.Epoch = root.Epoch
 	in := a.in
 	if rec.Status != Invalid && rec.Status != Denied {
-		if in.Run = a.view(run, root); !a.set.rules.Agrees(a.in.Run, in.Run) || root.Epoch != a.root.Epoch {
+		in.Run = a.view(run, root)
+		if !a.set.rules.Agrees(a.in.Run, in.Run) || root.Epoch != a.root.Epoch {
 			return false, errStale
 		}
 		if err := g.loadLimits(tx, &in, root); err != nil {
@@ -190,7 +191,8 @@ func (a *attempt) nextStatus(tx ledger.Tx, rec *ledger.Call) (Status, error) {
 		rec.Approvals = nil
 		return waiting, nil
 	}
-	if rec.Verdict == Allow || rec.Verdict == Ask && rec.Hosted && a.call.HostAsks && rec.Signers == nil {
+	hostAsks := rec.Verdict == Ask && rec.Hosted && a.call.HostAsks && rec.Signers == nil
+	if rec.Verdict == Allow || hostAsks {
 		return Running, nil
 	}
 	n, err := tx.Waiting(rec.Run, waiting)

@@ -51,7 +51,8 @@ func (a *attempt) decide(ctx context.Context) error {
 func (a *attempt) judge() policy.Decision {
 	in, rules := &a.in, a.set.rules
 	var unpriced *policy.Decision
-	if in.Charges = nil; !a.dryRun() && (a.parent == nil || a.tool.Price > 0) {
+	in.Charges = nil
+	if !a.dryRun() && (a.parent == nil || a.tool.Price > 0) {
 		in.Charges, unpriced = rules.Charges(a.rec.Tool, in.Args, a.tool.Price)
 	}
 	if unpriced != nil {

@@ -1,6 +1,7 @@
 package countersign
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -58,4 +59,26 @@ func (a *attempt) attemptEntry(event string, rec *ledger.Call) *audit.Entry {
 func audited(tx ledger.Tx, entry *audit.Entry) {
 	tx.Append(entry)
 	tx.Sync()
+}
+
+// Note puts on record, durably, something that an approver is about to do to a
+// run outside the gate, such as applying its workspace. If it fails, do not do it.
+func (g *Gate) Note(ctx context.Context, approver Caller, run, event string, details map[string]any) error {
+	if err := need(approver, Approver); err != nil {
+		return err
+	}
+	plain, err := encode(details)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return g.changeRun(ctx, approver, run, func(tx ledger.Tx, run, _ *ledger.RunState) error {
+		if run.Caller.Tenant != approver.Tenant {
+			return missingRun(run.ID)
+		}
+		entry := g.runEvent(event, approver, run)
+		entry.Approver = approver.Name
+		entry.Arguments, entry.ArgumentsCut = boundArguments(g.settings.Load().scrubber.JSON(plain))
+		audited(tx, entry)
+		return nil
+	})
 }

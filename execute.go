@@ -78,7 +78,8 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 	if out.Untrusted {
 		rec.Fields = nil
 	}
-	if rec.Result = a.result; len(a.result) > keptResultBytes {
+	rec.Result = a.result
+	if len(a.result) > keptResultBytes {
 		if rec.Shown {
 			rec.Evidence = taint.Condense(a.result, rec.Fields...)
 		}
@@ -120,10 +121,17 @@ func (a *attempt) finish(caller context.Context, out Output, failure error, took
 				return err
 			}
 		}
-		gone := abandoned || caller.Err() != nil
-		ended.Joinable = (ended.Joinable || ended.Stored && gone) && (!unstarted || a.approved != "")
+		switch {
+		case unstarted && a.approved == "":
+			ended.Joinable = false // a retry should try again
+		case ended.Stored && (abandoned || caller.Err() != nil):
+			ended.Joinable = true // its caller will not hear of it
+		}
 		g.end(&ended, status)
-		if ended.Stored && !ended.Joinable && a.call.Deliver != nil && rec.Risk != Read && !unstarted && rec.Key == "" {
+		// Without a key, a retry finds a write only if this node says that its
+		// result was not delivered, or dies before it can.
+		keylessWrite := rec.Risk != Read && rec.Key == "" && !unstarted
+		if keylessWrite && ended.Stored && !ended.Joinable && a.call.Deliver != nil {
 			ended.Node = g.store.Node()
 		}
 
@@ -211,7 +219,8 @@ func (g *Gate) letGo(rec *ledger.Call, delivered bool) {
 		if stored == nil || stored.Node == 0 {
 			return err
 		}
-		if stored.Joinable = !delivered; stored.Status != Running {
+		stored.Joinable = !delivered
+		if stored.Status != Running {
 			ended := stored.Ended
 			g.end(stored, stored.Status)
 			stored.Ended = ended

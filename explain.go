@@ -8,7 +8,9 @@ import (
 
 // A Situation is a state of a run to suppose, for [Gate.Explain].
 type Situation struct {
-	Tainted, Private     bool
+	// Tainted and Private say that the run has seen untrusted and private data.
+	Tainted, Private bool
+	// Calls and ExternalCalls are what it has used of its budgets.
 	Calls, ExternalCalls int64
 	// Request is what the user asked for.
 	Request string
@@ -24,7 +26,8 @@ type Situation struct {
 func (g *Gate) Explain(caller Caller, call Call, s Situation) Record {
 	a := g.begin(caller, call)
 	a.findTool()
-	if a.validate(call.Arguments); !a.refused() {
+	a.validate(call.Arguments)
+	if !a.refused() {
 		a.in.Run = policy.Run{ID: a.rec.Run, Tainted: s.Tainted, Private: s.Private, Usage: policy.Usage{Calls: s.Calls, ExternalCalls: s.ExternalCalls}}
 		taint.Trace(a.in.Destinations, taint.Evidence{Requests: []string{s.Request}, List: a.set.trusted})
 		for i, d := range a.in.Destinations {
@@ -32,12 +35,14 @@ func (g *Gate) Explain(caller Caller, call Call, s Situation) Record {
 				a.in.Destinations[i].Origin = taint.Origin(origin)
 			}
 		}
-		if a.adopt(a.judge()); a.rec.Observed != "" {
+		a.adopt(a.judge())
+		if a.rec.Observed != "" {
 			a.rec.Verdict, a.rec.Observed = a.rec.Observed, ""
 		}
 		a.rec.Status = map[Verdict]Status{Deny: Denied, Block: Blocked, Ask: Pending}[a.rec.Verdict]
 	}
-	if a.rec.ID, a.rec.Private = "", s.Private; s.Tainted {
+	a.rec.ID, a.rec.Private = "", s.Private
+	if s.Tainted {
 		a.rec.Taint = &ledger.Source{Name: "supposed"}
 	}
 	return a.rec.Record

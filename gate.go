@@ -1,14 +1,3 @@
-// Package countersign stands between "the model wants to call a tool" and "the
-// tool runs". It assumes that the model is wrong, or steered by a stranger's
-// text, and keeps that from doing harm.
-//
-// Start with [New], register tools made by [Func], and pass each of the model's
-// tool calls to [Gate.Call]. A call that needs a person is [Pending] until
-// [Gate.Decide] approves or declines it.
-//
-// A call passes through these files in order: call.go, validate.go, own.go,
-// decide.go, preview.go, claim.go, execute.go and release.go. An approved call
-// goes through them again from resume.go.
 package countersign
 
 import (
@@ -21,18 +10,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/countersign-dev/countersign/internal/policy"
-	"github.com/countersign-dev/countersign/internal/protected"
-	"github.com/countersign-dev/countersign/internal/scrub"
-	"github.com/countersign-dev/countersign/internal/taint"
 )
 
 // Options configure a Gate.
 type Options struct {
 	// Store is required. The gate does not close it.
-	Store  Store
+	Store Store
+	// Policy is the first one. [Gate.SetPolicy] replaces it.
 	Policy Policy
 	// Console is the address of the approval console, for links in refusals.
 	Console string
@@ -43,48 +27,6 @@ type Options struct {
 	// Revoked, if set, is asked before an approved call runs. If it reports that
 	// the caller has lost its access since the call was made, the call is denied.
 	Revoked func(context.Context, Record) (bool, error)
-}
-
-// A Policy is what an operator decides. The zero Policy is a safe one.
-type Policy struct {
-	Rules   []Rule
-	Budgets Budgets
-	// Strict denies every external call in a tainted run.
-	Strict bool
-	// Observe records what rules, taint and budgets would have stopped, and
-	// lets it run. Validation, ownership, scrubbing and stop switches still hold.
-	Observe bool
-	// TrustedDestinations are vouched for in every run: addresses, domains, URL
-	// prefixes and patterns.
-	TrustedDestinations []string
-
-	// Protected lists files and folders that no call may read or write, besides
-	// well-known credential files. Unprotected lists exceptions to those.
-	Protected, Unprotected []string
-	// Secrets are scrubbed wherever they appear, by name.
-	Secrets          map[string]string
-	SecretExceptions []SecretException
-
-	// Expire is how long a call waits for a person. The default is 24 hours.
-	Expire time.Duration
-	// MaxPending caps a run's pending calls, and apart from them its blocked
-	// ones. The default is 100.
-	MaxPending int
-	// MaxResult is the size in bytes at which a result is cut for the model.
-	// The default is 16 MiB.
-	MaxResult int
-}
-
-const defaultMaxResult = 16 << 20
-
-// settings is a compiled Policy. One call uses one settings throughout.
-type settings struct {
-	Policy
-	rules    *policy.Policy
-	trusted  *taint.List
-	paths    *protected.Paths
-	scrubber *scrub.Scrubber
-	limiters sync.Map // caller -> *rate.Limiter
 }
 
 // A Gate is the one pipeline through which tools run. It is safe for concurrent
@@ -142,35 +84,6 @@ func New(opts Options) (*Gate, error) {
 	return g, nil
 }
 
-// SetPolicy replaces the policy for calls that start from now on. After an
-// error, the old one stays.
-func (g *Gate) SetPolicy(p Policy) error {
-	if p.Expire < 0 || p.MaxPending < 0 || p.MaxResult < 0 {
-		return fmt.Errorf("%w: Expire, MaxPending and MaxResult cannot be negative", ErrInvalid)
-	}
-	p.Expire = cmp.Or(p.Expire, 24*time.Hour)
-	p.MaxPending = cmp.Or(p.MaxPending, 100)
-	p.MaxResult = cmp.Or(p.MaxResult, defaultMaxResult)
-	s := &settings{Policy: p}
-	var errs [4]error
-	s.rules, errs[0] = policy.New(policy.Options{Rules: p.Rules, Strict: p.Strict, Budgets: p.Budgets})
-	s.trusted, errs[1] = taint.NewList(p.TrustedDestinations)
-	s.paths, errs[2] = protected.New(p.Protected, p.Unprotected)
-	s.scrubber, errs[3] = scrub.New(scrub.Options{Key: g.sign("scrub"), Known: p.Secrets, Exceptions: p.SecretExceptions})
-	if err := errors.Join(errs[:]...); err != nil {
-		return err
-	}
-	g.settings.Store(s)
-	return nil
-}
-
-// Scrub replaces the secrets in text with placeholders. The gate scrubs all
-// that it handles; this is for text that does not pass through it.
-func (g *Gate) Scrub(text string) string { return g.settings.Load().scrubber.Text(text) }
-
-// ScrubJSON is Scrub for valid JSON, which stays valid.
-func (g *Gate) ScrubJSON(raw []byte) []byte { return g.settings.Load().scrubber.JSON(raw) }
-
 // Close refuses new calls, answers those that wait for a person with Pending,
 // and waits for running ones until ctx ends. Writes that are still running then
 // become Unknown when the store is next opened.
@@ -224,34 +137,4 @@ func (g *Gate) spawn(f func()) bool {
 		f()
 	}()
 	return true
-}
-
-// need returns an error unless the caller is well-formed and holds one of the
-// roles.
-func need(caller Caller, roles ...Role) error {
-	if err := caller.Check(); err != nil {
-		return fmt.Errorf("%w: %w", ErrForbidden, err)
-	}
-	if caller.Has(roles...) {
-		return nil
-	}
-	names := make([]string, len(roles))
-	for i, role := range roles {
-		names[i] = string(role)
-	}
-	return fmt.Errorf("%w: this needs the role %s, which %s does not have", ErrForbidden, strings.Join(names, " or "), caller.Name)
-}
-
-// oversees reports whether what belongs to owner is within the viewer's reach.
-// A viewer that is tied to a user reaches only what was done for that user.
-func oversees(viewer, owner Caller) bool {
-	return viewer.Has(Admin) || viewer.Tenant == owner.Tenant && (viewer.User == "" || viewer.User == owner.User)
-}
-
-// tenantOf returns the tenant that a viewer's listings cover, or "" for all.
-func tenantOf(viewer Caller) string {
-	if viewer.Has(Admin) {
-		return ""
-	}
-	return viewer.Tenant
 }

@@ -84,7 +84,7 @@ func (a *attempt) ownsByLookup(ctx context.Context) (bool, error) {
 // refused a.
 func (a *attempt) lookUp(ctx context.Context, kind string, l *lookup, shown bool) (*attempt, error) {
 	t := a.gate.registry.find(l.tool)
-	if t == nil || t.Risk != Read || t.Run == nil || t.Shell != "" {
+	if !t.looksUp() {
 		a.refuse(Denied, kind, fmt.Sprintf("its %s needs %s, which is not available as a read tool", kind, l.tool))
 		return nil, nil
 	}

@@ -108,7 +108,8 @@ func (g *Gate) refreshPins(ctx context.Context) error {
 				return err
 			}
 			fresh := *t
-			if fresh.change = pinned; pinned != nil && pinned.Digest == t.digest {
+			fresh.change = pinned
+			if pinned != nil && pinned.Digest == t.digest {
 				fresh.change = nil
 			}
 			tools[i], changed = &fresh, true

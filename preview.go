@@ -1,6 +1,7 @@
 package countersign
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,8 +18,11 @@ const maxPreviewBytes = 256 << 10
 // preview finds out what the call would do, if a person will decide on it or it
 // cannot be taken back. Without its preview such a call is refused.
 func (a *attempt) preview(ctx context.Context) error {
-	if a.refused() || a.previewed != "" || a.parent != nil || !a.tool.previews() || a.dryRun() ||
-		a.rec.Verdict == Allow && !a.rec.Risk.NeedsAuthority() && a.approved == "" {
+	if a.refused() || a.previewed != "" || a.parent != nil || !a.tool.previews() || a.dryRun() {
+		return nil
+	}
+	forPerson := a.rec.Verdict != Allow || a.approved != ""
+	if !forPerson && !a.rec.Risk.NeedsAuthority() {
 		return nil
 	}
 	b, text, err := a.takePreview(ctx, false)
@@ -90,9 +94,7 @@ func (a *attempt) takePreview(ctx context.Context, shown bool) (b *attempt, text
 		return nil, "", err
 	}
 	if b.rec.Status == OK {
-		if text = resultText(b.result); text == "" {
-			text = "The tool's preview is empty."
-		}
+		text = cmp.Or(resultText(b.result), "The tool's preview is empty.")
 	}
 	return b, text, nil
 }

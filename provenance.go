@@ -65,7 +65,8 @@ func (a *attempt) evidence(ctx context.Context, calls int, relevant func([]byte)
 	size := 0
 	var written []time.Time
 	for _, w := range writes {
-		if size += w.Size(); w.Epoch == root.Epoch && w.ID != a.rec.ID {
+		size += w.Size()
+		if w.Epoch == root.Epoch && w.ID != a.rec.ID {
 			e.Written, written = append(e.Written, w.Arguments), append(written, w.Created)
 		}
 	}

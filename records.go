@@ -57,7 +57,8 @@ func (g *Gate) Records(ctx context.Context, viewer Caller, q Query) (records []R
 	if err := need(viewer, Approver, Admin); err != nil {
 		return nil, "", err
 	}
-	query := ledger.CallQuery{Tenant: tenantOf(viewer), Before: q.Before, Limit: pageSize(q.Limit), Evidence: true, Bytes: pageBytes}
+	query := ledger.CallQuery{Before: q.Before, Limit: pageSize(q.Limit), Evidence: true, Bytes: pageBytes}
+	query.Tenant, query.User = scopeOf(viewer)
 	switch {
 	case q.Before != "" && !wellFormed(q.Before):
 		return nil, "", fmt.Errorf("%w: the cursor is not one that a page returned", ErrInvalid)
@@ -73,13 +74,11 @@ func (g *Gate) Records(ctx context.Context, viewer Caller, q Query) (records []R
 	default:
 		query.Inbox = []Status{Pending, Blocked}
 	}
-	if !viewer.Has(Admin) {
-		query.User = viewer.User
-	}
 	calls, err := g.store.Calls(ctx, query)
 	records, size, now := []Record{}, 0, g.store.Now()
 	for _, c := range calls {
-		if size += c.Size(); oversees(viewer, c.Caller) && (q.Run != "" || !overdue(c, now)) {
+		size += c.Size()
+		if oversees(viewer, c.Caller) && (q.Run != "" || !overdue(c, now)) {
 			records = append(records, c.Record)
 		}
 	}

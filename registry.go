@@ -145,7 +145,7 @@ func (g *Gate) Tools(caller Caller) []ToolInfo {
 			Name: t.Name, Description: set.scrubber.Text(t.Description),
 			InputSchema: set.scrubber.JSON(t.shown), Definition: set.scrubber.JSON(t.listing),
 			Server: t.server, Risk: t.Risk, Trusted: t.Trusted, Destinations: t.Destinations,
-			Previews: t.previews(), Hosted: t.Run == nil && t.own == nil, Fault: set.scrubber.Text(t.fault),
+			Previews: t.previews(), Hosted: t.hosted(), Fault: set.scrubber.Text(t.fault),
 		}
 		if t.held(caller) { // only a person is shown a held tool
 			info.Change, info.Digest = set.scrubber.Text(t.diff()), t.digest
@@ -176,8 +176,7 @@ func (g *Gate) listed(set *settings, caller Caller) []*tool {
 		case t.own != nil:
 			own = append(own, t)
 		case t.Hidden, person && !t.overseenBy(caller):
-		case person || t.visible(caller) && t.fault == "" && !t.held(caller) &&
-			(set.Observe || !set.rules.Forbids(caller, t.server, t.Name)):
+		case person || set.offers(t, caller):
 			tools = append(tools, t)
 			previews, cuts = previews || t.previews(), cuts || t.MaxResult > 0
 		}
@@ -192,6 +191,15 @@ func (g *Gate) listed(set *settings, caller Caller) []*tool {
 	return tools
 }
 
+// offers reports whether some call of the tool by the caller could run.
+func (s *settings) offers(t *tool, caller Caller) bool {
+	if !t.visible(caller) || t.fault != "" || t.held(caller) {
+		return false
+	}
+	return s.Observe || !s.rules.Forbids(caller, t.server, t.Name)
+}
+
+// visible reports whether the caller and the tool are each on the other's list.
 func (t *tool) visible(c Caller) bool {
 	if t.own != nil {
 		return true

@@ -14,6 +14,7 @@ import (
 
 // A Result is the gate's answer to a call.
 type Result struct {
+	// ID names the call, or the earlier one that it repeated.
 	ID     string `json:"id"`
 	Status Status `json:"status" enum:"ok,error,invalid,denied,blocked,pending,running,declined,expired,unknown"`
 	// Message is the gate's own words: what happened, why, and what to do next.
@@ -22,6 +23,7 @@ type Result struct {
 	// marked if it is untrusted, or else the Message.
 	Result json.RawMessage `json:"result"`
 
+	// Run is the call's run, and Rule names what gave its Verdict.
 	Run     string  `json:"run,omitempty"`
 	Verdict Verdict `json:"verdict,omitempty"`
 	Rule    string  `json:"rule,omitempty"`

@@ -41,25 +41,14 @@ func (g *Gate) family(get func(id string) (*ledger.RunState, error), caller Call
 	}
 	run = new(*run)
 	renew(run, now)
-	if root = run; ledger.Root(id) != id {
+	root = run
+	if ledger.Root(id) != id {
 		if root, err = get(ledger.Root(id)); root == nil {
 			return nil, nil, errors.Join(missingRun(id), err)
 		}
 		root = new(*root)
 	}
 	return run, root, nil
-}
-
-// reaches reports whether a caller may use or manage a run.
-func reaches(c Caller, run *Run) bool {
-	switch {
-	case c.Is(run.Caller):
-		return true
-	case !c.Has(Agent):
-		return oversees(c, run.Caller)
-	}
-	return !run.Standing && c.Tenant == run.Caller.Tenant && (run.Agent == "" || run.Agent == c.Name) &&
-		(run.Caller.User == "" || run.Caller.User == c.User)
 }
 
 // renew starts a standing run's counters again once its hour is over.
@@ -196,10 +185,8 @@ func (g *Gate) Runs(ctx context.Context, viewer Caller, offset, limit int) ([]Ru
 	if err := need(viewer, Approver, Admin); err != nil {
 		return nil, err
 	}
-	query := ledger.RunQuery{Tenant: tenantOf(viewer), Offset: max(offset, 0), Limit: pageSize(limit)}
-	if !viewer.Has(Admin) {
-		query.User = viewer.User
-	}
+	query := ledger.RunQuery{Offset: max(offset, 0), Limit: pageSize(limit)}
+	query.Tenant, query.User = scopeOf(viewer)
 	states, err := g.store.Runs(ctx, query)
 	if err != nil {
 		return nil, err

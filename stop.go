@@ -57,14 +57,16 @@ func stopped(tx ledger.Tx, tenant string, root *ledger.RunState) (string, error)
 // SetStop turns a stop switch on or off. An admin holds them all. An approver
 // holds those of its tenant's runs, and a harness can turn those on.
 func (g *Gate) SetStop(ctx context.Context, caller Caller, stop Stop, on bool) error {
-	roles, event := []Role{Admin}, "stop-lifted"
+	roles := []Role{Admin}
 	if stop.Run != "" {
 		roles = append(roles, Approver)
 	}
+	if stop.Run != "" && on {
+		roles = append(roles, Harness)
+	}
+	event := "stop-lifted"
 	if on {
-		if event = "stop"; stop.Run != "" {
-			roles = append(roles, Harness)
-		}
+		event = "stop"
 	}
 	if err := need(caller, roles...); err != nil {
 		return err
@@ -73,10 +75,14 @@ func (g *Gate) SetStop(ctx context.Context, caller Caller, stop Stop, on bool) e
 	if err != nil {
 		return err
 	}
+	if len(stop.Tenant) > maxNameBytes {
+		return fmt.Errorf("%w: a tenant's name has at most %d bytes", ErrInvalid, maxNameBytes)
+	}
 	state := ledger.Stop{By: caller.Name, At: g.store.Now(), Reason: reason}
 	if stop.Run != "" {
 		return g.changeRun(ctx, caller, stop.Run, func(tx ledger.Tx, _, root *ledger.RunState) error {
-			if root.Stop = nil; on {
+			root.Stop = nil
+			if on {
 				root.Stop = &state
 			}
 			tx.PutRun(root)
@@ -92,7 +98,8 @@ func (g *Gate) SetStop(ctx context.Context, caller Caller, stop Stop, on bool) e
 			return err
 		}
 		all := stops{stop.Tenant: state}
-		if maps.Copy(all, old); !on {
+		maps.Copy(all, old)
+		if !on {
 			delete(all, stop.Tenant)
 		}
 		entry := g.event(event, caller)
@@ -101,9 +108,6 @@ func (g *Gate) SetStop(ctx context.Context, caller Caller, stop Stop, on bool) e
 		if len(all) == 0 {
 			tx.DeleteDoc(stopsKind, stopsKind)
 			return nil
-		}
-		if len(stop.Tenant) > maxNameBytes {
-			return fmt.Errorf("%w: a tenant's name has at most %d bytes", ErrInvalid, maxNameBytes)
 		}
 		return ledger.Put(tx, ledger.Doc{Kind: stopsKind, ID: stopsKind, Hot: true}, all)
 	})

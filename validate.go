@@ -38,7 +38,7 @@ func (a *attempt) validate(arguments []byte) {
 	}
 	if t := a.tool; t != nil {
 		a.rec.Server, a.rec.Risk, a.in.Server, a.in.Risk = t.server, t.Risk, t.server, t.Risk
-		a.rec.Hosted, a.rec.Advisory = t.Run == nil && t.own == nil, a.rec.Advisory || a.call.Hosted != nil
+		a.rec.Hosted, a.rec.Advisory = t.hosted(), a.rec.Advisory || a.call.Hosted != nil
 		switch {
 		case t.fault != "" && t.Definition != nil && !t.clashes:
 			// The fault may quote a definition that nobody has pinned or seen.
@@ -75,7 +75,8 @@ func (a *attempt) validate(arguments []byte) {
 	if a.refused() {
 		return
 	}
-	if a.rec.Sealed = nil; !bytes.Equal(shown, a.raw) {
+	a.rec.Sealed = nil
+	if !bytes.Equal(shown, a.raw) {
 		a.rec.Sealed = a.gate.seal(a.rec.ID, a.raw)
 	}
 	a.assess()

@@ -101,9 +101,9 @@ func (p *Policy) Decide(in *Input) Decision {
 	}
 
 	for _, g := range in.Grants {
-		signed := Decision{Signers: m.signers}
-		if (g.DespiteTaint || !in.exposed()) &&
-			(m.signers == nil || g.Approver != "" && signed.Approved([]string{g.Approver}, in.Caller)) {
+		// Where a rule names its approvers, only a grant of theirs will do.
+		signed := m.signers == nil || g.Approver != "" && Decision{Signers: m.signers}.Approved([]string{g.Approver}, in.Caller)
+		if signed && (g.DespiteTaint || !in.exposed()) {
 			return Decision{Verdict: Allow, Rule: RuleGrant, Grant: g.ID, Reason: "a grant covers it"}
 		}
 	}
@@ -113,7 +113,8 @@ func (p *Policy) Decide(in *Input) Decision {
 
 	d := Decision{Verdict: Ask, Signers: m.signers}
 	if tainted && in.Risk == External {
-		if d.Rule, d.Reason = in.unvouched(); d.Rule != "" {
+		d.Rule, d.Reason = in.unvouched()
+		if d.Rule != "" {
 			if m.askDespiteTaint == nil {
 				d.Verdict = Block
 			} else {
