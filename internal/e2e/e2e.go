@@ -66,7 +66,13 @@ func New(t testing.TB, config string) *Install {
 		in.Env = append(in.Env, "TOKEN_"+strings.ReplaceAll(name, "-", "_")+"="+Token(name))
 	}
 	in.Configure(config)
-	alive, cancel := context.WithTimeout(context.Background(), 10*Patience)
+	end := time.Now().Add(10 * Patience)
+	if test, ok := t.(*testing.T); ok {
+		if deadline, _ := test.Deadline(); deadline.After(end) {
+			end = deadline // a longer -timeout asks for a longer life
+		}
+	}
+	alive, cancel := context.WithDeadline(context.Background(), end)
 	in.alive = alive
 	t.Cleanup(cancel)
 	t.Cleanup(in.cleanUp)
