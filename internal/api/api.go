@@ -30,7 +30,7 @@ const (
 	defaultBody = 2 << 20
 	// maxWait is where ?wait= is cut.
 	maxWait = 5 * time.Minute
-	// transferLimit is how long a client has to send a request or read an answer.
+	// transferLimit is how long a client has to send a request.
 	transferLimit = time.Minute
 )
 
@@ -100,7 +100,7 @@ func newRoutes(mux *http.ServeMux, opts Options, title string, roles ...counters
 		},
 		Formats:       map[string]huma.Format{"application/json": {Marshal: marshal, Unmarshal: unmarshal}, "json": {Marshal: marshal, Unmarshal: unmarshal}},
 		DefaultFormat: "application/json",
-		Transformers:  []huma.Transformer{plainProblem, limitWrite},
+		Transformers:  []huma.Transformer{plainProblem},
 
 		RejectUnknownQueryParameters: true,
 	})
@@ -143,13 +143,6 @@ func schemaNamer() func(reflect.Type, string) string {
 		taken[name] = t
 		return name
 	}
-}
-
-// limitWrite keeps a client that does not read from holding an answer in memory.
-func limitWrite(ctx huma.Context, _ string, v any) (any, error) {
-	_, w := humago.Unwrap(ctx)
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit))
-	return v, nil
 }
 
 // Op describes an operation. The route is a method and a path, such as "GET /v1/me".

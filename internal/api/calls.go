@@ -84,7 +84,6 @@ func (r routes) call(hctx huma.Context, in *callInput) {
 			return err
 		}
 		written = true
-		_, _ = limitWrite(hctx, "", nil)
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
 		if _, err := w.Write(body.Bytes()); err != nil {

@@ -69,7 +69,6 @@ func stream(ctx context.Context, w http.ResponseWriter, st *store.Store, viewer 
 	changed, stop := st.Watch("")
 	defer stop()
 	control := http.NewResponseController(w)
-	_ = control.SetWriteDeadline(time.Now().Add(2 * streamLife))
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // asks nginx to pass each event on at once
 	var last *InboxEvent

@@ -90,7 +90,7 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 			(&auth.Refusal{Status: http.StatusNotFound, Message: "there is nothing here; /mcp is on the agents listener, and /openapi.json lists this one's routes"}).ServeHTTP(w, r)
 		}
 	})
-	guarded := site.Guard(l.mux)
+	guarded := impatient(site.Guard(l.mux))
 	if l.wrap != nil {
 		guarded = l.wrap(guarded)
 	}
@@ -102,7 +102,7 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 				guarded.ServeHTTP(w, r)
 			}
 		}),
-		// No WriteTimeout: a call may run, or wait for a person, for longer than any.
+		// No WriteTimeout: a call may run, or wait for a person, for longer than any. See impatient.
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return auth.WithChallenge(s.alive, l.challenge) },
 		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),

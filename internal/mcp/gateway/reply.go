@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// writePatience is how long a client may take to accept one event.
-	writePatience = 30 * time.Second
 	// heartbeat keeps clients and proxies from giving up on a quiet stream.
 	heartbeat = 10 * time.Second
 	// largeValue is the size from which a result's member is written in place.
@@ -73,9 +71,6 @@ func (o *reply) stream(pieces ...[]byte) error {
 		h.Set("Cache-Control", "no-store")
 		h.Set("X-Accel-Buffering", "no")
 	}
-	control := http.NewResponseController(o.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writePatience)) // Not every writer has one.
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	return o.write(pieces)
 }
 

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"net/http"
+	"time"
+)
+
+// A client has writePatience to take each writeChunk of an answer.
+const (
+	writePatience = 30 * time.Second
+	writeChunk    = 1 << 20
+)
+
+// impatient keeps a client that does not read from holding an answer in memory.
+// Unlike a server's WriteTimeout, it does not count the time between writes, in
+// which a call may run or wait for a person.
+func impatient(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		out := &impatientWriter{w, *http.NewResponseController(w)}
+		next.ServeHTTP(out, r)
+		out.arm() // for what is still buffered
+	})
+}
+
+type impatientWriter struct {
+	http.ResponseWriter
+	control http.ResponseController
+}
+
+// Setting a deadline fails only on a closed connection, where writing does too.
+func (w *impatientWriter) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(writePatience)) }
+func (w *impatientWriter) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
+
+func (w *impatientWriter) Write(data []byte) (written int, err error) {
+	defer w.disarm()
+	for {
+		w.arm()
+		n, err := w.ResponseWriter.Write(data[written:min(written+writeChunk, len(data))])
+		if written += n; err != nil || written == len(data) {
+			return written, err
+		}
+	}
+}
+
+func (w *impatientWriter) FlushError() error {
+	w.arm()
+	defer w.disarm()
+	return w.control.Flush()
+}
+
+func (w *impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
