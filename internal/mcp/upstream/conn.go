@@ -23,6 +23,8 @@ const (
 	// for one call's client.
 	maxQueued = 256
 	maxAsking = 32
+	// maxReplying bounds the gateway's own answers that are on their way to a server.
+	maxReplying = 64
 )
 
 // A transport carries messages to one server.
@@ -60,6 +62,7 @@ type conn struct {
 
 	mu        sync.Mutex
 	lastID    uint64
+	replying  int
 	calls     map[uint64]*call
 	abandoned map[Owner]time.Time
 	user      Owner // the first to call
@@ -172,6 +175,21 @@ func (c *conn) post(m wire.Message) {
 	ctx, cancel := context.WithTimeout(c.ctx, replyTimeout)
 	defer cancel()
 	_ = c.transport.post(ctx, m)
+}
+
+// reply answers a server's request in the background. A server that asks faster
+// than it takes the answers loses some. The caller holds c.mu.
+func (c *conn) reply(m wire.Message) {
+	if c.replying == maxReplying {
+		return
+	}
+	c.replying++
+	go func() {
+		c.post(m)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.replying--
+	}()
 }
 
 // receive takes a message other than the response that a transport waits for.
@@ -295,13 +313,13 @@ func (c *conn) request(m wire.Message, to *call) {
 	}
 	switch {
 	case m.Method == wire.Ping:
-		go c.post(wire.Message{ID: m.ID, Result: []byte("{}")})
+		c.reply(wire.Message{ID: m.ID, Result: []byte("{}")})
 	case m.Method != "sampling/createMessage" && m.Method != "elicitation/create":
 		// Roots are refused with the rest: an old server keeps them, so one
 		// client's answer would set the server's reach for every caller.
-		go c.post(wire.Failure(m.ID, wire.Errorf(wire.CodeNoMethod, "countersign does not relay %.64s", m.Method)))
+		c.reply(wire.Failure(m.ID, wire.Errorf(wire.CodeNoMethod, "countersign does not relay %.64s", m.Method)))
 	case to == nil || to.Client == nil || len(to.asking) >= maxAsking:
-		go c.post(wire.Failure(m.ID, errors.New("countersign has no single client to ask: none is waiting, or several callers have calls in flight")))
+		c.reply(wire.Failure(m.ID, errors.New("countersign has no single client to ask: none is waiting, or several callers have calls in flight")))
 	default:
 		ctx, cancel := context.WithCancel(to.ctx)
 		if to.asking == nil {
