@@ -108,7 +108,7 @@ func (g *Gate) Call(ctx context.Context, caller Caller, call Call) (res Result, 
 		defer func() { end(a.toolName(), res, err) }()
 	}
 	if err := a.admit(ctx); err != nil {
-		return Result{}, err
+		return Result{}, fmt.Errorf("nothing ran: %w", err)
 	}
 	if !a.refused() && a.tool.own != nil {
 		return a.tool.own(ctx, a)

@@ -30,6 +30,8 @@ func (m migrator) migrate(ctx context.Context, db *sql.DB, readOnly bool) error 
 	var version int64
 	err = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM goose_db_version`).Scan(&version)
 	switch {
+	case damaged(err):
+		return err
 	case version == latest:
 		return nil
 	case version > latest:

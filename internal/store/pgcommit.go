@@ -27,8 +27,6 @@ type pipe struct {
 	wrote   bool
 	// unused names the locks that no call has as its key or joinable fingerprint.
 	unused map[string]bool
-	// held are the calls that the batch gives to this node.
-	held []int64
 }
 
 // A doubt is a transaction whose COMMIT was sent and not answered.
@@ -50,9 +48,6 @@ func (p *pipe) saw(call *ledger.Call) {
 	}
 	if delete(p.unused, call.Key); call.Joinable {
 		delete(p.unused, call.Fingerprint)
-	}
-	if call.Node > 0 {
-		p.held = append(p.held, callNumber(call.ID))
 	}
 }
 
@@ -146,7 +141,7 @@ func (d *postgres) commit(b *batch) error {
 		d.batches++
 		d.queue(b, `UPDATE nodes SET batch = ? WHERE id = ?`, d.batches, d.s.Node())
 		d.announce(b)
-		d.doubt = &doubt{batch: d.batches, held: b.pipe.held}
+		d.doubt = &doubt{batch: d.batches, held: b.held}
 	}
 	err := d.flush(b, Statement{Query: `COMMIT`})
 	if err == nil {

@@ -38,10 +38,26 @@ func OpenSQLite(ctx context.Context, path string, opts Options) (*Store, error) 
 		return nil, err
 	}
 	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock")}, opts)
+	if damaged(err) {
+		return nil, fmt.Errorf("%s is damaged (%w); restore a backup, or move the file away to start with no record of earlier calls", path, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	return s, nil
+}
+
+// errEmptied is a file that SQLite would take for a new database, in which every
+// key would be free and every run clean.
+var errEmptied = errors.New("it is empty, though its key shows that it was in use")
+
+func damaged(err error) bool {
+	const corrupt, notADatabase = 11, 26
+	coded, ok := errors.AsType[interface {
+		error
+		Code() int
+	}](err)
+	return errors.Is(err, errEmptied) || ok && (coded.Code()&0xff == corrupt || coded.Code() == notADatabase)
 }
 
 func openSQLite(ctx context.Context, d *sqlite, opts Options) (*Store, error) {
@@ -83,7 +99,11 @@ func (d *sqlite) own() ([]byte, error) {
 		}
 		return nil, err
 	}
-	if _, err := os.Stat(d.path); errors.Is(err, fs.ErrNotExist) {
+	info, err := os.Stat(d.path)
+	if _, keyless := os.Stat(d.path + ".key"); err == nil && info.Size() == 0 && keyless == nil {
+		return nil, errEmptied
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		// SQLite gives its other files the permissions of this one.
 		if err := os.WriteFile(d.path, nil, 0o600); err != nil {
 			return nil, err
@@ -135,11 +155,17 @@ func (*sqlite) begin(b *batch) error {
 // and only then is it known whether a step needs it. SQLite takes no locks on
 // the log file, so a second descriptor does not disturb it.
 func (d *sqlite) commit(b *batch) error {
-	w := &b.s.writer
-	_, err := w.exec(b.ctx, `COMMIT`)
+	_, err := b.s.writer.exec(b.ctx, `COMMIT`)
 	if err != nil || !b.sync {
 		return err
 	}
+	if err = d.sync(&b.s.writer); err != nil {
+		b.s.unsynced, b.s.stranded = true, append(b.s.stranded, b.held...)
+	}
+	return err
+}
+
+func (d *sqlite) sync(w *writer) (err error) {
 	if d.wal == nil || w.fresh {
 		// The log is deleted when the last connection closes.
 		_ = d.wal.Close()
