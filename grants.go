@@ -57,6 +57,8 @@ const (
 	grantsConsulted = 256
 	// allowForUses caps a grant that comes with an approval.
 	allowForUses = 100
+	// clockSlack is how far a clock may be corrected with no effect on grants.
+	clockSlack = time.Minute
 )
 
 // signedGrant is a grant as it is stored. One that was written or changed
@@ -64,6 +66,9 @@ const (
 type signedGrant struct {
 	Grant     []byte `json:"grant"`
 	Signature []byte `json:"signature"`
+	// Written shows when the clock has since been set back, which must not give
+	// the grant a longer life.
+	Written time.Time `json:"written,omitzero"`
 }
 
 func grantScope(tenant, caller, run string) string {
@@ -79,13 +84,13 @@ func (g *Gate) putGrant(tx ledger.Tx, grant *Grant) error {
 		return err
 	}
 	doc := ledger.Doc{Kind: grantKind, ID: grant.ID, Scope: grantScope(grant.Tenant, grant.Caller, grant.Run), Expires: grant.Expires}
-	return ledger.Put(tx, doc, signedGrant{body, g.sign(grantKind, string(body))})
+	return ledger.Put(tx, doc, signedGrant{body, g.sign(grantKind, string(body)), g.store.Now()})
 }
 
 // openGrant returns a stored grant if it is genuine and in force.
 func (g *Gate) openGrant(doc *ledger.Doc, err error) (*Grant, error) {
 	signed, err := ledger.Decode[signedGrant](doc, err)
-	if signed == nil || !hmac.Equal(signed.Signature, g.sign(grantKind, string(signed.Grant))) {
+	if signed == nil || !hmac.Equal(signed.Signature, g.sign(grantKind, string(signed.Grant))) || signed.Written.Sub(g.store.Now()) > clockSlack {
 		return nil, err
 	}
 	grant := new(Grant)

@@ -3,8 +3,6 @@ package countersign
 import (
 	"context"
 	"slices"
-	"sort"
-	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/taint"
@@ -63,11 +61,11 @@ func (a *attempt) evidence(ctx context.Context, calls int, relevant func([]byte)
 		return e, err
 	}
 	size := 0
-	var written []time.Time
+	var written []*ledger.Call
 	for _, w := range writes {
 		size += w.Size()
 		if w.Epoch == root.Epoch && w.ID != a.rec.ID {
-			e.Written, written = append(e.Written, w.Arguments), append(written, w.Created)
+			e.Written, written = append(e.Written, w.Arguments), append(written, w)
 		}
 	}
 	// A result can repeat what the model stored earlier, so none vouches unless
@@ -87,7 +85,13 @@ func (a *attempt) evidence(ctx context.Context, calls int, relevant func([]byte)
 			source.Trusted, source.Fields = !c.Untrusted, c.Fields
 		}
 		source.Computed = c.Unvouching && c.Taint != nil
-		source.LaterWrites = sort.Search(len(written), func(i int) bool { return !written[i].After(c.Ended) })
+		for _, w := range written {
+			// Ids keep their order though the clock is set back.
+			if w.ID < c.ID || !w.Created.After(c.Ended) {
+				break
+			}
+			source.LaterWrites++
+		}
 		e.Sources = append(e.Sources, source)
 	}
 	return e, nil

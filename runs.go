@@ -56,6 +56,9 @@ func renew(run *ledger.RunState, now time.Time) {
 	if run.Standing && now.Sub(run.Since) >= standingWindow {
 		run.Used, run.Since, run.Repeats = policy.Usage{}, now, 0
 	}
+	if now.Before(run.Since) {
+		run.Since = now // the clock has been set back, perhaps by years
+	}
 }
 
 func viewOf(run, root *ledger.RunState, now time.Time) policy.Run {
