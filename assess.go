@@ -2,12 +2,16 @@ package countersign
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/countersign-dev/countersign/internal/policy"
 	"github.com/countersign-dev/countersign/internal/protected"
 	"github.com/countersign-dev/countersign/internal/shell"
 	"github.com/countersign-dev/countersign/internal/taint"
 )
+
+// maxDestinations bounds what is traced, logged and shown to a person.
+const maxDestinations = 10_000
 
 // assess works out what valid arguments mean: the call's risk, the files that
 // it touches, its destinations, and how far its result can be trusted.
@@ -36,6 +40,11 @@ func (a *attempt) assess() {
 		}
 		in.Commands = shell.ParseIn(script, dir, project, a.set.paths.Home())
 		trusted = a.assessCommands(&files) && trusted
+	}
+	if n := len(in.Destinations); n > maxDestinations {
+		in.Destinations = nil
+		a.refuse(Invalid, "validation", fmt.Sprintf("the call has %d destinations, and the limit is %d; send fewer at a time", n, maxDestinations))
+		return
 	}
 	// A dry run's arguments reach the tool like any others.
 	leaves := in.Risk == External || len(in.Destinations) > 0

@@ -37,6 +37,10 @@ func (out Output) encode() (result []byte, failed bool, err error) {
 	}
 	if out.Result != nil {
 		members, err := strictjson.Split(out.Result)
+		// Blocks that cannot be opened could not be marked. Counting commas spares a pass.
+		if content := members.Get("content"); bytes.Count(content, []byte(",")) >= strictjson.MaxEntries {
+			_, err = strictjson.Elements(content)
+		}
 		return out.Result, out.Failed || string(members.Get("isError")) == "true", err
 	}
 	if out.Data == nil {

@@ -19,6 +19,11 @@ import (
 const (
 	// MaxDepth is how deeply [Object] and [Value] let arrays and objects nest.
 	MaxDepth = 64
+	// MaxValues is how many values they decode, and MaxEntries how many members
+	// or elements one opened level may have. Each costs far more memory than the
+	// two bytes that it takes to write.
+	MaxValues  = 1_000_000
+	MaxEntries = 250_000
 
 	// Exact arithmetic costs memory in proportion to these. Every float64 fits.
 	maxNumberLength = 400
@@ -40,8 +45,10 @@ func Object(data []byte) (map[string]any, error) {
 
 // Value decodes one JSON value into map[string]any, []any, string, bool, nil
 // and [json.Number]. It refuses duplicate keys, invalid UTF-8, lone surrogates,
-// trailing data, nesting beyond [MaxDepth] and numbers too large for exact
-// arithmetic. Its errors say where the fault is and how to mend it. The result
+// trailing data, nesting beyond [MaxDepth], more than [MaxValues] and numbers too
+// large for exact arithmetic.
+//
+// Its errors say where the fault is and how to mend it. The result
 // shares no memory with data.
 func Value(data []byte) (any, error) {
 	d := decoder{data: data}
@@ -75,8 +82,9 @@ func TypeOf(v any) string {
 // A decoder's methods take the index at which a value starts, and return the
 // index after it, or bad. Then fault is set, unless the syntax is at fault.
 type decoder struct {
-	data  []byte
-	fault *fault
+	data   []byte
+	values int
+	fault  *fault
 }
 
 func (d *decoder) refuse(what, remedy string) (any, int) {
@@ -89,7 +97,9 @@ func (d *decoder) value(i, depth int) (any, int) {
 		return nil, bad
 	}
 	c := d.data[i]
-	switch {
+	switch d.values++; {
+	case d.values > MaxValues:
+		return d.refuse(fmt.Sprintf("JSON has more than %d values", MaxValues), "send less at a time")
 	case c == '"':
 		return d.text(i)
 	case (c == '{' || c == '[') && depth == MaxDepth:

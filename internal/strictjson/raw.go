@@ -2,6 +2,7 @@ package strictjson
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"unicode/utf8"
 	"unsafe"
@@ -26,7 +27,14 @@ type Members []Member
 // but tolerates invalid UTF-8 and lone surrogates, which real results contain.
 func Split(object []byte) (Members, error) {
 	members := make(Members, 0, 4)
-	if !level(object, '{', func(name, value []byte) { members = append(members, Member{validText(name), value}) }) {
+	valid := level(object, '{', func(name, value []byte) bool {
+		members = append(members, Member{validText(name), value})
+		return len(members) <= MaxEntries
+	})
+	if len(members) > MaxEntries {
+		return nil, crowded()
+	}
+	if !valid {
 		return nil, refusal(object, true, "want a JSON object")
 	}
 	if name, ok := members.repeated(); ok {
@@ -38,10 +46,21 @@ func Split(object []byte) (Members, error) {
 // Elements opens one level of a JSON array, as [Split] does an object.
 func Elements(array []byte) ([][]byte, error) {
 	var elements [][]byte
-	if !level(array, '[', func(_, value []byte) { elements = append(elements, value) }) {
+	valid := level(array, '[', func(_, value []byte) bool {
+		elements = append(elements, value)
+		return len(elements) <= MaxEntries
+	})
+	if len(elements) > MaxEntries {
+		return nil, crowded()
+	}
+	if !valid {
 		return nil, refusal(array, true, "want a JSON array")
 	}
 	return elements, nil
+}
+
+func crowded() error {
+	return fmt.Errorf("a JSON object or array has more than %d entries; send less at a time", MaxEntries)
 }
 
 func (m Members) repeated() (string, bool) {

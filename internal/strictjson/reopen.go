@@ -41,7 +41,9 @@ func Reopen(object []byte) (Members, error) {
 				value := bytes.Trim(object[start:i], space)
 				members = append(members, Member{validText(name), value[:len(value):len(value)]})
 			}
-			start = 0
+			if start = 0; len(members) > MaxEntries {
+				return nil, crowded()
+			}
 			if c == ',' {
 				continue
 			}

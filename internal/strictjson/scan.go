@@ -14,8 +14,9 @@ const bad = -1
 const maxRelayedDepth = 10_000
 
 // level calls yield with the raw name (nil in an array) and value of each entry
-// of data, and reports whether data is one valid object or array.
-func level(data []byte, opening byte, yield func(name, value []byte)) bool {
+// of data, and reports whether data is one valid object or array. It gives up
+// if yield returns false.
+func level(data []byte, opening byte, yield func(name, value []byte) bool) bool {
 	i := skipSpace(data, 0)
 	if i == len(data) || data[i] != opening {
 		return false
@@ -24,7 +25,7 @@ func level(data []byte, opening byte, yield func(name, value []byte)) bool {
 	return i != bad && skipSpace(data, i) == len(data)
 }
 
-func skipEntries(data []byte, i, depth int, yield func(name, value []byte)) int {
+func skipEntries(data []byte, i, depth int, yield func(name, value []byte) bool) int {
 	if depth > maxRelayedDepth {
 		return bad
 	}
@@ -40,11 +41,8 @@ func skipEntries(data []byte, i, depth int, yield func(name, value []byte)) int 
 			name = data[start:end]
 		}
 		end := skipValue(data, i, depth)
-		if end == bad {
+		if end == bad || yield != nil && !yield(name, data[i:end:end]) {
 			return bad
-		}
-		if yield != nil {
-			yield(name, data[i:end:end])
 		}
 		i, more = nextEntry(data, end, closing)
 	}
