@@ -222,6 +222,10 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at string, tag reflect.S
 		d.failf(n, at, "expected a single value, not a list or keys; text that starts with { or [ needs quotes")
 		return
 	}
+	if problem := pasted(n, at); problem != "" {
+		d.failf(n, at, "%s", problem)
+		return
+	}
 	text, use := n.Value, tag.Get("value")
 	var err error
 	if use != "literal" {

@@ -183,6 +183,11 @@ func syntaxError(file string, data []byte, err error) error {
 		remedy = "; save the file as UTF-8"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		remedy = "; indent with spaces, not tabs"
+	case bytes.HasPrefix(line, []byte("```")):
+		remedy = "; remove the ``` lines around the text"
+	case bytes.ContainsAny(data, unseen):
+		before := data[:bytes.IndexAny(data, unseen)]
+		remedy = fmt.Sprintf("; line %d holds %s", bytes.Count(before, []byte("\n"))+1, unseenRemedy)
 	case bytes.Contains(line, []byte("${")):
 		remedy = `; inside { } or [ ], put quotes around "${NAME}"`
 	case bytes.Contains(line, []byte("*")):
