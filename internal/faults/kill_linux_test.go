@@ -63,7 +63,7 @@ func TestKillsUnderLoadRepeatNothingAndLoseNothing(t *testing.T) {
 		over     atomic.Bool
 		receipts [6][]receipt
 		// Each start must see calls end, however slow the machine.
-		ended = make(chan struct{})
+		ended = make(chan int)
 	)
 	for agent := range receipts {
 		agents.Go(func() {
@@ -71,7 +71,7 @@ func TestKillsUnderLoadRepeatNothingAndLoseNothing(t *testing.T) {
 			for i := 0; !over.Load(); i++ {
 				receipts[agent] = append(receipts[agent], r.work(random, fmt.Sprintf("%d-%d", agent, i)))
 				select {
-				case ended <- struct{}{}:
+				case ended <- agent:
 				default:
 				}
 			}
@@ -86,6 +86,10 @@ func TestKillsUnderLoadRepeatNothingAndLoseNothing(t *testing.T) {
 	for killed := 0; killed < *kills && !t.Failed(); killed++ {
 		for range random.IntN(8) {
 			<-ended
+		}
+		// An approved call that a kill cut off waits for the gate's upkeep.
+		for seen := map[int]bool{}; killed%25 == 10 && len(seen) < len(receipts); {
+			seen[<-ended] = true
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(10 * time.Millisecond))))
 		r.kill()

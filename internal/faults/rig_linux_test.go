@@ -57,7 +57,7 @@ servers:
       page: {risk: read, output: untrusted}
       save: {risk: reversible, output: trusted}
       hasty: {risk: reversible, output: trusted, timeout: 1s}
-      erase: {risk: irreversible, output: trusted}
+      erase: {risk: irreversible, output: trusted, destinations: [to]}
 `, e2e.Token("scraper"), remote.URL)
 	if piped {
 		self, err := os.Executable()
@@ -293,8 +293,7 @@ func (r *rig) open(route, body string, missing int, headers ...string) net.Conn 
 		request += headers[i] + ": " + headers[i+1] + "\r\n"
 	}
 	request += fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body)
-	if _, err := io.WriteString(conn, request[:len(request)-missing]); err != nil {
-		r.t.Fatal(err)
-	}
+	_ = conn.SetDeadline(time.Now().Add(e2e.Patience))
+	_, _ = io.WriteString(conn, request[:len(request)-missing]) // the server may have answered and hung up
 	return conn
 }

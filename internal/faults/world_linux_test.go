@@ -111,6 +111,11 @@ func (w world) answer(ctx context.Context, m gjson.Result, send func(string), di
 		for i := range floodSize {
 			send(fmt.Sprintf(`{"jsonrpc":"2.0","id":"p%d","method":"ping"}`, i))
 		}
+	case "blocks":
+		respond(`"result":{"content":[` + strings.Repeat("{},", 5<<20) + `{}]}`)
+		return
+	case "huge":
+		text += strings.Repeat(" ", 64<<20)
 	case "big":
 		text += strings.Repeat(" ", bigSize)
 	}
