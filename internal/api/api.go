@@ -7,6 +7,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path"
@@ -118,6 +119,11 @@ func newRoutes(mux *http.ServeMux, opts Options, title string, roles ...counters
 		// What a form can send is refused, whatever it holds.
 		if kind, _, _ := strings.Cut(req.Header.Get("Content-Type"), ";"); kind != "" && req.ContentLength != 0 && strings.TrimSpace(kind) != "application/json" {
 			(&auth.Refusal{Status: http.StatusUnsupportedMediaType, Message: "send JSON, with the header `Content-Type: application/json`"}).ServeHTTP(w, req)
+			return
+		}
+		if limit := ctx.Operation().MaxBodyBytes; limit > 0 && req.ContentLength > limit {
+			message := fmt.Sprintf("the request has %d bytes, and the limit is %d; send less at a time", req.ContentLength, limit)
+			(&auth.Refusal{Status: http.StatusRequestEntityTooLarge, Message: message}).ServeHTTP(w, req)
 			return
 		}
 		next(huma.WithContext(ctx, inner))
