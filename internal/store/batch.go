@@ -34,10 +34,6 @@ type batch struct {
 	// signals are the watched ids to wake.
 	signals []string
 	tallied bool
-	// held are the calls that the batch gives to this node, and orphaned says that
-	// it has given up the stranded ones.
-	held     []int64
-	orphaned bool
 
 	staged staged
 	// pipe is nil in an exclusive store.
@@ -143,24 +139,14 @@ func (b *batch) publish() {
 	if b.tallied {
 		clear(s.tallies)
 	}
-	if b.orphaned {
-		s.stranded = nil
-	}
 	for _, entry := range b.entries {
 		tally(s.tallies, entry)
 	}
 	s.watchers.signal(b.signals)
 }
 
-// flush writes the tallies, orphans stranded calls, and makes earlier commits
-// durable.
+// flush writes the tallies and makes earlier commits durable.
 func (b *batch) flush() error {
-	for _, id := range b.s.stranded {
-		if _, err := b.exec(`UPDATE calls SET node = ? WHERE id = ? AND node IS NOT NULL`, ledger.Orphaned, id); err != nil {
-			return err
-		}
-	}
-	b.orphaned = true
 	b.sync = b.sync || b.s.unsynced || len(b.s.cache.ahead) > 0
 	return b.writeTallies()
 }

@@ -180,9 +180,7 @@ func (b *batch) writeCall(call *ledger.Call) error {
 	if callNumber(call.ID) == 0 {
 		return fmt.Errorf("%q is not a call id from NewID", call.ID)
 	}
-	if b.pipe.saw(call); call.Node > 0 {
-		b.held = append(b.held, callNumber(call.ID))
-	}
+	b.pipe.saw(call)
 	bare := *call
 	bare.Arguments, bare.Result = nil, nil
 	body, err := marshal(&bare)

@@ -53,9 +53,6 @@ type committer struct {
 	head     *audit.Head // nil until it has been read, and after a failure
 	tallies  map[Tally]int64
 	unsynced bool
-	// stranded are calls whose claims were committed but not synced. Their callers
-	// were told that this failed, so nobody will run them.
-	stranded []int64
 	closed   bool
 	cache    cache
 }

@@ -27,6 +27,8 @@ type pipe struct {
 	wrote   bool
 	// unused names the locks that no call has as its key or joinable fingerprint.
 	unused map[string]bool
+	// held are the calls that the batch gives to this node.
+	held []int64
 }
 
 // A doubt is a transaction whose COMMIT was sent and not answered.
@@ -48,6 +50,9 @@ func (p *pipe) saw(call *ledger.Call) {
 	}
 	if delete(p.unused, call.Key); call.Joinable {
 		delete(p.unused, call.Fingerprint)
+	}
+	if call.Node > 0 {
+		p.held = append(p.held, callNumber(call.ID))
 	}
 }
 
@@ -141,7 +146,7 @@ func (d *postgres) commit(b *batch) error {
 		d.batches++
 		d.queue(b, `UPDATE nodes SET batch = ? WHERE id = ?`, d.batches, d.s.Node())
 		d.announce(b)
-		d.doubt = &doubt{batch: d.batches, held: b.held}
+		d.doubt = &doubt{batch: d.batches, held: b.pipe.held}
 	}
 	err := d.flush(b, Statement{Query: `COMMIT`})
 	if err == nil {

@@ -160,7 +160,7 @@ func (d *sqlite) commit(b *batch) error {
 		return err
 	}
 	if err = d.sync(&b.s.writer); err != nil {
-		b.s.unsynced, b.s.stranded = true, append(b.s.stranded, b.held...)
+		b.s.unsynced = true // it is committed all the same
 	}
 	return err
 }
