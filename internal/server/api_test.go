@@ -19,7 +19,7 @@ func TestEveryRouteNeedsItsListenersRole(t *testing.T) {
 		answers(t, http.StatusOK, e2e.Send(t, "GET", base+"/healthz", "", ""))
 		tried := 0
 		for path, methods := range gjson.Get(e2e.Send(t, "GET", base+"/openapi.json", "", "").Body, "paths").Map() {
-			if path == "/v1/session" {
+			if path == "/v1/session" || path == "/v1/session/methods" {
 				continue // signing in
 			}
 			for method := range methods.Map() {
