@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -82,11 +83,18 @@ func recovered(err *error) {
 	}
 }
 
+// maxDiffLines bounds a comparison, which takes hundreds of bytes for each line.
+const maxDiffLines = 250_000
+
 // Diff returns a preview that shows a change to the named text, as a unified
-// diff.
+// diff. Of texts with too many lines to compare, it shows the new one.
 func Diff(name, before, after string) string {
 	if before == after {
 		return "No change to " + name + "."
+	}
+	if strings.Count(before, "\n")+strings.Count(after, "\n") > maxDiffLines {
+		// The hash makes the preview change with its target.
+		return fmt.Sprintf("%s has too many lines to compare. All of its %d bytes (hash %.16s) would be replaced by:\n%s", name, len(before), hashOf(before), after)
 	}
 	return udiff.Unified(name, name, before, after)
 }

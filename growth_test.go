@@ -79,3 +79,13 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		}
 	}
 }
+
+func TestADiffOfMillionsOfLinesCostsLittleAndStillFollowsItsTarget(t *testing.T) {
+	before, after := strings.Repeat("a\n", 1<<20), strings.Repeat("b\n", 1<<20)
+	var preview string
+	if cost := allocated(func() { preview = cs.Diff("file", before, after) }); cost > 32<<20 {
+		t.Errorf("it cost %d MiB", cost>>20)
+	}
+	equal(t, strings.HasSuffix(preview, after), true)
+	equal(t, preview == cs.Diff("file", "c"+before[1:], after), false)
+}

@@ -2,10 +2,14 @@ package faults
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/countersign-dev/countersign/internal/e2e"
 )
 
 // memoryCap is the most that the server may map for data. Past it, it dies.
@@ -90,5 +94,24 @@ func TestACallerPastItsRateIsDeniedAndNobodyElse(t *testing.T) {
 	}
 	if reply := r.Agent("bot").Call("", "save", `{"n":"wother"}`); reply.Get("status") != "ok" {
 		t.Error(reply)
+	}
+}
+
+func TestAFilePastItsLimitIsRefusedUnderAMemoryCap(t *testing.T) {
+	t.Parallel()
+	in := e2e.New(t, "")
+	huge := in.Write(".cursor/mcp.json", "")
+	check(t, os.Truncate(huge, 4*memoryCap)) // a hole, which takes no room
+	for command, want := range map[string]string{
+		"config check --config " + huge: "larger than 8 MiB",
+		"policy test " + huge:           "larger than 8 MiB",
+		"init --dry-run":                "at most 128 MiB",
+		"hook claude-code <" + huge:     "over 32 MiB",
+	} {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf(`ulimit -d %d && exec "$0" %s`, memoryCap>>10, command), e2e.Binary(t))
+		cmd.Dir, cmd.Env = in.Home, in.Env
+		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), want) {
+			t.Errorf("%s: want %q, got %.500s", command, want, out)
+		}
 	}
 }
