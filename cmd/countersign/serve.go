@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,9 +52,7 @@ func (a *app) serveCommand() *cobra.Command {
 				}
 				a.welcome(cmd.OutOrStdout(), s)
 			}
-			// Libraries leave megabytes of garbage as they load, and an idle server
-			// would never allocate enough to collect it.
-			defer time.AfterFunc(250*time.Millisecond, debug.FreeOSMemory).Stop()
+			go paceCollector(ctx)
 			return s.Run(ctx)
 		},
 	}
