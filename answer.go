@@ -17,13 +17,8 @@ func (a *attempt) answer(ctx context.Context) (Result, error) {
 	g := a.gate
 	if a.joined == nil && a.rec.Status != Pending {
 		return a.deliver(a.released(), func(delivered bool) {
-			if a.rec.Node == 0 {
-				return
-			}
-			rec := a.rec
-			letGo := func() { g.letGo(&rec, delivered) }
-			if !g.spawn(letGo) {
-				letGo()
+			if a.rec.Node != 0 {
+				g.letGo(a.rec.ID, a.rec.Run, delivered)
 			}
 		})
 	}
@@ -178,7 +173,7 @@ func (g *Gate) collect(ctx context.Context, caller Caller, run string, rec *ledg
 	if deliver != nil {
 		delivered := deliver(res) == nil
 		if closes {
-			g.letGo(rec, delivered)
+			g.letGo(rec.ID, rec.Run, delivered)
 		}
 	}
 	return res, nil

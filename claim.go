@@ -240,7 +240,7 @@ func (a *attempt) start(tx ledger.Tx, event string, rec *ledger.Call, in *policy
 	}
 	a.record(tx, event, rec)
 	if write {
-		tx.Sync()
+		tx.SyncOwn()
 	}
 	return nil
 }

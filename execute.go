@@ -27,12 +27,12 @@ func (a *attempt) execute(caller context.Context) error {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(context.WithoutCancel(caller))
 		defer cancel(nil)
-		rec := a.rec
+		id, run := a.rec.ID, a.rec.Run
 		stop := context.AfterFunc(caller, func() {
 			if errors.Is(context.Cause(caller), ErrCanceled) {
 				cancel(ErrCanceled)
 			}
-			a.gate.letGo(&rec, false)
+			a.gate.letGo(id, run, false)
 		})
 		defer stop()
 	}
@@ -213,13 +213,17 @@ func stain(tx ledger.Tx, root *ledger.RunState, source *ledger.Source, private b
 
 // letGo ends this node's hold on a call for its caller. Unless the result was
 // delivered, a retry joins the call from then on.
-func (g *Gate) letGo(rec *ledger.Call, delivered bool) {
+func (g *Gate) letGo(id, run string, delivered bool) {
+	if delivered {
+		g.store.Release(id)
+		return
+	}
 	step := func(tx ledger.Tx) error {
-		stored, err := tx.Call(rec.ID)
+		stored, err := tx.Call(id)
 		if stored == nil || stored.Node == 0 {
 			return err
 		}
-		stored.Joinable = !delivered
+		stored.Joinable = true
 		if stored.Status != Running {
 			ended := stored.Ended
 			g.end(stored, stored.Status)
@@ -228,8 +232,8 @@ func (g *Gate) letGo(rec *ledger.Call, delivered bool) {
 		put(tx, stored)
 		return nil
 	}
-	update := func(ctx context.Context) error { return g.store.Update(ctx, []string{ledger.Root(rec.Run)}, step) }
+	update := func(ctx context.Context) error { return g.store.Update(ctx, []string{ledger.Root(run)}, step) }
 	if update(context.Background()) != nil {
-		g.persist("release "+rec.ID, update)
+		g.persist("release "+id, update)
 	}
 }

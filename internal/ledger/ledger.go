@@ -20,6 +20,10 @@ type Store interface {
 	// must set its results afresh each time. Ending ctx does not abandon it.
 	Update(ctx context.Context, locks []string, step func(Tx) error) error
 
+	// Release clears the Node of a call that this node holds, soon and without
+	// waiting.
+	Release(id string)
+
 	// Run returns a recent state of a run. Do not change it.
 	Run(ctx context.Context, id string) (*RunState, error)
 	// Runs lists runs, the most recently active first.
@@ -72,6 +76,9 @@ type Tx interface {
 	Append(*audit.Entry)
 	// Sync makes the commit survive a loss of power, and not only of the process.
 	Sync()
+	// SyncOwn is Sync for a write on which no other step relies. Update waits for
+	// the disk, but later steps do not.
+	SyncOwn()
 }
 
 // A CallQuery selects calls. Set exactly one of Run and Inbox.

@@ -20,7 +20,12 @@ type batch struct {
 	ctx   context.Context
 	locks []string
 	begun bool
-	sync  bool
+	// sync asks for the batch to be on disk before another begins.
+	sync bool
+	// syncOwn says that some step will wait for the disk itself, with durable,
+	// which is nil if the commit has already reached it.
+	syncOwn bool
+	durable func() error
 	// err is a failure of the database, which fails every step.
 	err error
 
@@ -33,7 +38,8 @@ type batch struct {
 	entries []*audit.Entry
 	// signals are the watched ids to wake.
 	signals []string
-	tallied bool
+	// tallied and released say that the batch has written what the store kept of those.
+	tallied, released bool
 
 	staged staged
 	// pipe is nil in an exclusive store.
@@ -42,11 +48,15 @@ type batch struct {
 
 // staged holds a step's writes until it has returned without an error.
 type staged struct {
-	runs    []*ledger.RunState
-	calls   []*ledger.Call
-	docs    []*ledger.Doc // a nil Body deletes
-	entries []*audit.Entry
-	sync    bool
+	runs          []*ledger.RunState
+	calls         []*ledger.Call
+	docs          []*ledger.Doc // a nil Body deletes
+	entries       []*audit.Entry
+	sync, syncOwn bool
+}
+
+func (s *staged) reset() {
+	*s = staged{runs: s.runs[:0], calls: s.calls[:0], docs: s.docs[:0], entries: s.entries[:0]}
 }
 
 func newBatch(s *Store, steps []*step) *batch {
@@ -65,16 +75,20 @@ func newBatch(s *Store, steps []*step) *batch {
 // changes runs does not touch the database.
 func (b *batch) run(steps []*step) error {
 	for _, st := range steps {
+		b.staged.reset()
 		if st.exec != nil {
 			b.fail(st.exec(b))
 		} else if st.err = b.try(st.run); st.err == nil && b.err == nil {
 			b.fail(b.apply())
 		}
+		if b.staged.syncOwn && st.err == nil {
+			st.batch, b.syncOwn = b, true
+		}
 		if b.err != nil {
 			return b.err
 		}
 	}
-	if !b.begun && !b.sync && (b.s.dialect.exclusive() || len(b.changed) == 0) {
+	if !b.begun && !b.sync && !b.syncOwn && (b.s.dialect.exclusive() || len(b.changed) == 0) {
 		return nil
 	}
 	if err := b.begin(); err != nil {
@@ -95,8 +109,6 @@ func (b *batch) try(run func(ledger.Tx) error) (err error) {
 			err = fmt.Errorf("a step of the store panicked: %v", p)
 		}
 	}()
-	s := &b.staged
-	*s = staged{runs: s.runs[:0], calls: s.calls[:0], docs: s.docs[:0], entries: s.entries[:0]}
 	return run(b)
 }
 
@@ -128,13 +140,16 @@ func (b *batch) apply() error {
 func (b *batch) publish() {
 	s := b.s
 	if b.begun {
-		s.head, s.unsynced = &b.head, !b.sync && (s.unsynced || len(b.entries) > 0)
+		s.head, s.unsynced = &b.head, !b.sync && !b.syncOwn && (s.unsynced || len(b.entries) > 0)
 		clear(s.cache.ahead)
 	} else {
 		maps.Copy(s.cache.ahead, b.changed)
 	}
 	if s.dialect.exclusive() {
 		s.cache.keep(b.runs, b.docs)
+	}
+	if b.released {
+		s.releasing = s.releasing[:0]
 	}
 	if b.tallied {
 		clear(s.tallies)
@@ -145,10 +160,10 @@ func (b *batch) publish() {
 	s.watchers.signal(b.signals)
 }
 
-// flush writes the tallies and makes earlier commits durable.
+// flush writes all that the store holds in memory, and makes earlier commits durable.
 func (b *batch) flush() error {
-	b.sync = b.sync || b.s.unsynced || len(b.s.cache.ahead) > 0
-	return b.writeTallies()
+	b.staged.syncOwn = b.s.unsynced || len(b.s.cache.ahead) > 0
+	return errors.Join(b.writeReleases(), b.writeTallies())
 }
 
 func (b *batch) fail(err error) {
@@ -209,3 +224,4 @@ func (b *batch) PutDoc(doc *ledger.Doc)      { b.staged.docs = append(b.staged.d
 func (b *batch) DeleteDoc(kind, id string)   { b.PutDoc(&ledger.Doc{Kind: kind, ID: id}) }
 func (b *batch) Append(entry *audit.Entry)   { b.staged.entries = append(b.staged.entries, entry) }
 func (b *batch) Sync()                       { b.staged.sync = true }
+func (b *batch) SyncOwn()                    { b.staged.syncOwn = true }

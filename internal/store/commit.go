@@ -29,6 +29,8 @@ type step struct {
 	exec func(*batch) error
 
 	err error
+	// batch is set if the step must wait for it to reach the disk.
+	batch *batch
 	// wake receives true if the step's goroutine must lead the next batch, and
 	// false once the step is done.
 	wake chan bool
@@ -47,6 +49,8 @@ type committer struct {
 	// callers that were last seen at once, so that they do come.
 	company  int
 	gathered chan struct{} // set while a leader waits
+	// releases are the calls to release, and releasing those that the leader has taken.
+	releases, releasing []int64
 
 	// The rest belongs to the leader.
 	writer   writer
@@ -83,10 +87,17 @@ func (s *Store) submit(st *step) error {
 		s.gathered = nil
 	}
 	s.mu.Unlock()
-	if follow && !<-st.wake {
-		return st.err
+	if !follow || <-st.wake {
+		s.lead()
 	}
+	if st.err == nil && st.batch != nil && st.batch.durable != nil {
+		return st.batch.durable()
+	}
+	return st.err
+}
 
+// lead commits the batch that starts with the caller's own step.
+func (s *Store) lead() {
 	steps := s.gather()
 	s.commit(steps)
 
@@ -99,7 +110,6 @@ func (s *Store) submit(st *step) error {
 	for _, other := range steps[1:] {
 		other.wake <- false
 	}
-	return st.err
 }
 
 // gather takes the next batch from the queue.

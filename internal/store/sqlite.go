@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
@@ -27,7 +29,9 @@ var ErrBusy = errors.New("another process is using the store")
 type sqlite struct {
 	path string
 	lock *flock.Flock
-	wal  *os.File
+	wal  *wal
+	// unsettled counts the records since settle last ran.
+	unsettled atomic.Int64
 }
 
 // OpenSQLite opens the store in a file, creating it and its folder with private
@@ -37,7 +41,7 @@ func OpenSQLite(ctx context.Context, path string, opts Options) (*Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock")}, opts)
+	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock"), wal: newWAL(path + "-wal")}, opts)
 	if damaged(err) {
 		return nil, fmt.Errorf("%s is damaged (%w); restore a backup, or move the file away to start with no record of earlier calls", path, err)
 	}
@@ -70,8 +74,8 @@ func openSQLite(ctx context.Context, d *sqlite, opts Options) (*Store, error) {
 			key, _ = os.ReadFile(d.path + ".key") // the log can be read without it
 		}
 	} else {
-		// Commits do not sync by themselves; see commit.
-		pragmas["_pragma"] = append(pragmas["_pragma"], "journal_mode(WAL)", "synchronous(NORMAL)", "wal_autocheckpoint(4000)", "journal_size_limit(67108864)")
+		// Commits do not sync by themselves; see wal.
+		pragmas["_pragma"] = append(pragmas["_pragma"], "journal_mode(WAL)", "synchronous(NORMAL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
 		key, err = d.own()
 	}
 	if err != nil {
@@ -150,36 +154,45 @@ func (*sqlite) begin(b *batch) error {
 	return err
 }
 
-// commit syncs the write-ahead log itself, which is all that synchronous=FULL
-// adds to NORMAL. That pragma cannot be changed once a transaction has begun,
-// and only then is it known whether a step needs it. SQLite takes no locks on
-// the log file, so a second descriptor does not disturb it.
 func (d *sqlite) commit(b *batch) error {
-	_, err := b.s.writer.exec(b.ctx, `COMMIT`)
-	if err != nil || !b.sync {
+	if _, err := b.s.writer.exec(b.ctx, `COMMIT`); err != nil {
 		return err
 	}
-	if err = d.sync(&b.s.writer); err != nil {
+	d.unsettled.Add(int64(len(b.entries)))
+	mark := d.wal.mark()
+	b.durable = func() error { return d.wal.reach(mark) }
+	if !b.sync {
+		return nil
+	}
+	err := b.durable()
+	if err != nil {
 		b.s.unsynced = true // it is committed all the same
 	}
 	return err
 }
 
-func (d *sqlite) sync(w *writer) (err error) {
-	if d.wal == nil || w.fresh {
-		// The log is deleted when the last connection closes.
-		_ = d.wal.Close()
-		if d.wal, err = os.OpenFile(d.path+"-wal", os.O_RDWR, 0); err != nil {
-			return err
+// settle copies the log into the database beside the writer, so that little is
+// left for the checkpoints at which every step must wait.
+func (d *sqlite) settle(s *Store) {
+	const worthwhile = 1000 // records
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.stop:
+			return
+		case <-ticker.C:
 		}
-		w.fresh = false
+		if d.unsettled.Load() >= worthwhile {
+			d.unsettled.Store(0)
+			_, _ = s.db.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`) // the writer's own will report a fault
+		}
 	}
-	return d.wal.Sync()
 }
 
 // register continues the file's live chain, which a restored file lacks. The lock
 // shows that whoever held calls before is gone.
-func (*sqlite) register(ctx context.Context, s *Store) (int64, error) {
+func (d *sqlite) register(ctx context.Context, s *Store) (int64, error) {
 	var zero audit.Hash
 	node, err := first(all(s.reader(ctx), scanInt, `SELECT id FROM nodes WHERE alive = 1`))
 	if node == 0 && err == nil {
@@ -189,10 +202,12 @@ func (*sqlite) register(ctx context.Context, s *Store) (int64, error) {
 	if err == nil {
 		_, err = s.db.ExecContext(ctx, `UPDATE calls SET node = ? WHERE node IS NOT NULL`, ledger.Orphaned)
 	}
+	if err == nil {
+		s.stopped.Go(func() { d.settle(s) })
+	}
 	return node, err
 }
 
 func (d *sqlite) close() error {
-	_ = d.wal.Close() // nothing was written through it
 	return d.lock.Close()
 }

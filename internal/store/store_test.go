@@ -308,3 +308,27 @@ func TestStepsThatQueueBehindACommitShareOneSync(t *testing.T) {
 		return nil
 	}}))
 }
+
+func TestAStepThatAsksForTheDiskWaitsForItAndFailsWithIt(t *testing.T) {
+	for name, ask := range map[string]func(ledger.Tx){"Sync": ledger.Tx.Sync, "SyncOwn": ledger.Tx.SyncOwn} {
+		s := must(OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "gate.db"), Options{}))
+		log := s.dialect.(*sqlite).wal
+		write := func() error {
+			return s.Update(t.Context(), nil, func(tx ledger.Tx) error {
+				tx.Append(&audit.Entry{Time: s.Now()})
+				ask(tx)
+				return nil
+			})
+		}
+		next := log.mark()
+		check(t, write())
+		log.mu.Lock()
+		synced := log.ended >= next
+		log.lost = errors.New("the disk is gone")
+		log.mu.Unlock()
+		if err := write(); !synced || err == nil {
+			t.Errorf("%s: synced %t, and with a failed disk got %v", name, synced, err)
+		}
+		_ = s.Close()
+	}
+}

@@ -12,8 +12,6 @@ type writer struct {
 	store      *Store
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
-	// fresh is set with each new connection, for the dialect to clear.
-	fresh bool
 }
 
 func (w *writer) connect(ctx context.Context) error {
@@ -22,7 +20,7 @@ func (w *writer) connect(ctx context.Context) error {
 	}
 	conn, err := w.store.db.Conn(ctx)
 	if err == nil {
-		w.conn, w.statements, w.fresh = conn, map[string]*sql.Stmt{}, true
+		w.conn, w.statements = conn, map[string]*sql.Stmt{}
 	}
 	return err
 }

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+)
+
+// A wal syncs SQLite's write-ahead log, which is all that synchronous=FULL adds
+// to NORMAL. That pragma cannot be changed once a transaction has begun, and only
+// then is it known whether a step needs it; and this way the next transaction
+// need not wait for the disk. SQLite takes no locks on the log, so opening it
+// disturbs none.
+type wal struct {
+	path string
+
+	mu   sync.Mutex
+	turn sync.Cond
+	// begun and ended count syncs. One runs at a time.
+	begun, ended int64
+	// lost is the error of a failed sync. It lasts, since the system may have
+	// dropped the pages, and report success from then on.
+	lost error
+}
+
+func newWAL(path string) *wal {
+	w := &wal{path: path}
+	w.turn.L = &w.mu
+	return w
+}
+
+// mark returns the number of the first sync that will cover all commits so far.
+func (w *wal) mark() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.begun + 1
+}
+
+// reach returns once the sync with this number has ended. Callers share syncs.
+func (w *wal) reach(mark int64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.ended < mark && w.lost == nil {
+		if w.begun > w.ended {
+			w.turn.Wait()
+			continue
+		}
+		file, err := os.OpenFile(w.path, os.O_RDWR, 0)
+		if err != nil {
+			return fmt.Errorf("sync the store: %w", err)
+		}
+		w.begun++
+		w.mu.Unlock()
+		err = errors.Join(syncData(file), file.Close())
+		w.mu.Lock()
+		if err != nil {
+			w.lost = fmt.Errorf("the disk failed to keep the store; check it, and restart: %w", err)
+		}
+		w.ended++
+		w.turn.Broadcast()
+	}
+	return w.lost
+}
