@@ -1,30 +1,32 @@
 package main
 
 import (
-	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"time"
 )
 
-// paceCollector suits the garbage collector to a server until ctx ends, unless
-// the user has set GOGC. The server's live heap is a few megabytes, so by default
-// a collection would come every hundred calls, while a burst of large results
-// could double the heap. This leaves 12 MiB and half the live heap between
-// collections. The ballast that does it is never touched, and so takes no memory.
-func paceCollector(ctx context.Context) {
+// paceCollector suits the garbage collector to a server, unless the user has set
+// GOGC. The live heap is a few megabytes, so by default a collection would come
+// every hundred calls, while a burst of large results could double the heap.
+func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	select {
-	case <-time.After(300 * time.Millisecond):
-	case <-ctx.Done():
-		return
-	}
-	ballast := make([]byte, 24<<20)
-	debug.SetGCPercent(50)
-	debug.FreeOSMemory() // An idle server would never collect what start-up left.
-	<-ctx.Done()
-	runtime.KeepAlive(ballast)
+	time.AfterFunc(250*time.Millisecond, func() {
+		debug.FreeOSMemory() // An idle server would never collect what start-up left.
+		setHeadroom(struct{}{})
+	})
+}
+
+// setHeadroom lets the heap grow by 12 MiB and half of what is live, and does so
+// again after each collection.
+func setHeadroom(struct{}) {
+	const headroom = 12 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(50 + int(100*headroom/max(live[0].Value.Uint64(), 4<<20)))
+	runtime.AddCleanup(new(*byte), setHeadroom, struct{}{})
 }

@@ -52,7 +52,7 @@ func (a *app) serveCommand() *cobra.Command {
 				}
 				a.welcome(cmd.OutOrStdout(), s)
 			}
-			go paceCollector(ctx)
+			paceCollector()
 			return s.Run(ctx)
 		},
 	}
