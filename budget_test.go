@@ -183,3 +183,18 @@ func TestARefundDoesNotEnlargeTheNextPeriodsBudget(t *testing.T) {
 		})
 	}
 }
+
+func TestAStopSwitchHoldsInObserveModeThoughABudgetIsSpentToo(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{Observe: true, Budgets: cs.Budgets{Calls: cs.None}}, new(spy).tool(save))
+	check(t, g.SetStop(t.Context(), admin, cs.Stop{}, true))
+	g.Want(cs.Denied, "", "save", `{}`)
+}
+
+func TestALookUpsPriceIsCharged(t *testing.T) {
+	owned, priced := save, look
+	owned.OwnsWith, priced.Price = &cs.OwnerLookup{Tool: "look", When: "true"}, cs.Unit
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Spend: cs.Unit}}, new(spy).tool(owned), new(spy).tool(priced))
+	for i, want := range []cs.Status{cs.OK, cs.Denied} {
+		g.Want(want, "", "save", fmt.Sprintf(`{"n":%d}`, i))
+	}
+}

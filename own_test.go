@@ -99,3 +99,41 @@ func TestAToolsExpressionsSeeTheRunAsItIs(t *testing.T) {
 	g.Want(cs.OK, "", "look", `{}`)
 	equal(t, string(tool.requests[0].Arguments), `{"careful":true}`)
 }
+
+func TestALookUpIsOnlyEverARead(t *testing.T) {
+	var other spy
+	for name, tool := range map[string]cs.Tool{
+		"missing": other.tool(look), "a write": other.tool(cs.Tool{Name: "find", Risk: cs.Reversible}),
+		"a shell": other.tool(cs.Tool{Name: "find", Shell: "command"}), "hosted": {Name: "find", Risk: cs.Read},
+	} {
+		def := remove
+		def.OwnsWith = &cs.OwnerLookup{Tool: "find", Arguments: map[string]string{"command": `"ls"`}, When: "true"}
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), tool)
+		if res := g.Want(cs.Denied, "", "remove", `{}`); !strings.Contains(res.Message, "not available as a read tool") {
+			t.Errorf("%s: %s", name, res.Message)
+		}
+	}
+	other.want(t, 0)
+}
+
+func TestAFailedCheckOfOwnershipIsANo(t *testing.T) {
+	byFunc, byLookup := remove, remove
+	byFunc.Owns = func(context.Context, cs.Request) (bool, error) { return true, errors.New("no such row") }
+	byLookup.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
+	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Failed: true}, nil }}
+	for _, def := range []cs.Tool{byFunc, byLookup} {
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), failing.tool(look))
+		equal(t, g.Want(cs.Denied, "", "remove", `{}`).Rule, "ownership")
+	}
+}
+
+func TestAHiddenToolIsNotListedAndAForeignOneNotDescribed(t *testing.T) {
+	hidden, foreign := look, save
+	hidden.Hidden, foreign.Callers = true, []string{"someone"}
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(hidden), new(spy).tool(foreign))
+	equal(t, len(g.Tools(g.Agent)), 0)
+	for name, want := range map[string]bool{"look": true, "save": false, "none": false} {
+		def, _, ok := g.Tool(g.Agent, name)
+		equal(t, ok && def.Run == nil, want)
+	}
+}

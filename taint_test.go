@@ -188,3 +188,70 @@ func TestALinkThatTheTaintedModelComputedIsNotFollowedUnasked(t *testing.T) {
 	g.Want(cs.OK, "", "sh", `{"script":"echo 'terces=d?/elpmaxe.live//:sptth' | rev"}`)
 	g.Want(cs.Pending, "", "fetch", leak)
 }
+
+func TestAScriptsCommandsDecideItsTaintAndItsDestinations(t *testing.T) {
+	for script, want := range map[string]string{
+		"ls":                           "ok false ok",
+		"curl https://example.com; ls": "ok true ok",
+		"git push":                     "pending false blocked",
+	} {
+		g := newWorld(t).gate(cs.Policy{TrustedDestinations: []string{"example.com"}}, new(spy).tool(cs.Tool{Name: "shell", Shell: "command", Trusted: true}), page)
+		clean, tainted, arguments := g.Open(""), g.Open(""), fmt.Sprintf(`{"command":%q}`, script)
+		g.Want(cs.OK, tainted, "page", `{}`)
+		status := g.Do(clean, "shell", arguments).Status
+		equal(t, fmt.Sprint(status, " ", must(g.Run(t.Context(), g.Agent, clean)).Taint != nil, " ", g.Do(tainted, "shell", arguments).Status), want)
+	}
+}
+
+func TestWhatTheModelNeverSawOrHasForgottenVouchesForNothing(t *testing.T) {
+	owned := remove
+	owned.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
+	stored := spy{answer: func(context.Context, cs.Request) (cs.Output, error) {
+		return cs.Output{Data: map[string]string{"from": "kim@example.com"}, Untrusted: true}, nil
+	}}
+	for name, before := range map[string]func(*gatetest.Gate){
+		"a look-up":      func(g *gatetest.Gate) { g.Do("", "remove", `{}`) },
+		"a stored field": func(g *gatetest.Gate) { g.Do("", "inbox", `{}`) },
+		"a result from before a reset": func(g *gatetest.Gate) {
+			g.Do("", "look", `{}`)
+			check(t, g.ResetRun(t.Context(), g.Agent, ""))
+		},
+		"a result after more writes than are kept": func(g *gatetest.Gate) {
+			g.Do("", "page", `{}`)
+			g.Want(cs.OK, "", "save", `{"first":"kim@example.com"}`)
+			g.Want(cs.OK, "", "save", `{"padding":"`+strings.Repeat(" ", 8<<20)+`"}`)
+			g.Do("", "look", `{}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newWorld(t).gate(cs.Policy{}, page, saying(look, "kim@example.com"), new(spy).tool(owned), new(spy).tool(send), new(spy).tool(save),
+				stored.tool(cs.Tool{Name: "inbox", Risk: cs.Read, TrustedFields: []string{"from"}}))
+			before(g)
+			g.Do("", "page", `{}`)
+			g.Want(cs.Blocked, "", "send", `{"to":"kim@example.com"}`)
+		})
+	}
+}
+
+func TestAPrivateResultMarksEachRunThatSeesIt(t *testing.T) {
+	private := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Private: true}, nil }}
+	g := newWorld(t).gate(cs.Policy{}, private.tool(look), page)
+	first, other := g.Open(""), g.Open("")
+	id := g.Do(first, "look", `{}`).ID
+	g.Do(other, "countersign_result", `{"call":"`+id+`"}`)
+	tainting := g.Do(first, "page", `{}`).ID
+	g.Do(first, "page", `{}`)
+	run := must(g.Run(t.Context(), g.Agent, first))
+	equal(t, run.Private && run.Taint.Call == tainting && g.Show(tainting).Taints, true)
+	equal(t, must(g.Run(t.Context(), g.Agent, other)).Private, true)
+}
+
+func TestADryRunForTheModelIsHeldToItsDestinations(t *testing.T) {
+	var tool spy
+	def := send
+	def.DryRun, def.InputSchema = "dry_run", []byte(`{"type":"object","properties":{"dry_run":{},"to":{}}}`)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(def), page)
+	g.Do("", "page", `{}`)
+	g.Want(cs.Denied, "", "countersign_preview", `{"tool":"send","arguments":`+toThief+`}`)
+	tool.want(t, 0)
+}

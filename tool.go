@@ -157,7 +157,7 @@ type Output struct {
 	Failed bool
 	// Untrusted and Private label this output, whatever the tool's own labels.
 	Untrusted, Private bool
-	// Undo is what [Tool.Undo] will need, such as the old and new values. It is
-	// kept as JSON, encrypted, and the model never sees it.
+	// Undo is what [Tool.Undo] will need, such as the old and new values, in a
+	// struct or a map. It is kept as JSON, encrypted, and the model never sees it.
 	Undo any
 }

@@ -93,6 +93,40 @@ func TestUndoRunsOnceOnRecordAndOnlyOnAnUnchangedTarget(t *testing.T) {
 	}
 }
 
+func TestAnUndoIsOfferedOnlyWhereItCanBeMade(t *testing.T) {
+	for name, out := range map[string]countersign.Output{"a failure": {Failed: true, Undo: struct{}{}}, "no object": {Undo: 1}} {
+		def, tool := save, spy{answer: func(context.Context, countersign.Request) (countersign.Output, error) { return out, nil }}
+		def.Undo = func(context.Context, countersign.Request) (string, error) { return "", nil }
+		g := newWorld(t).gate(countersign.Policy{}, tool.tool(def))
+		if g.Show(g.Do("", "save", `{}`).ID).Undoable {
+			t.Error("an undo is offered after", name)
+		}
+	}
+}
+
+func TestAnUndoIsRefusedAcrossTenantsAndWithoutItsTools(t *testing.T) {
+	var d dial
+	g := d.gate(t, countersign.Policy{})
+	set, turned := g.Do("", "set", `{"value":1}`).ID, g.Do("", "turn", `{"value":1}`).ID
+	wantErr(t, second(g.Undo(t.Context(), caller("root", "ops", countersign.Approver, countersign.Admin), set)), countersign.ErrNotFound)
+
+	var other spy
+	tool := func(name string, risk countersign.Risk) countersign.Tool {
+		return other.tool(countersign.Tool{Name: name, Risk: risk})
+	}
+	for _, tools := range [][]countersign.Tool{
+		nil,
+		{tool("restore", countersign.Read), tool("get", countersign.Read), tool("turn", countersign.Reversible)},
+		{tool("restore", countersign.Reversible), tool("get", countersign.Reversible)},
+	} {
+		later := gatetest.On(t, g.Store, countersign.Policy{}, tools...)
+		for _, id := range []string{set, turned} {
+			wantErr(t, second(later.Undo(t.Context(), g.Approver, id)), countersign.ErrConflict)
+		}
+	}
+	other.want(t, 0)
+}
+
 func TestUndoIsForTheTenantsApprovers(t *testing.T) {
 	var d dial
 	g := d.gate(t, countersign.Policy{})

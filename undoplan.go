@@ -85,6 +85,9 @@ func (a *attempt) prepareUndo(ctx context.Context) func(Output, error) {
 		switch {
 		case a.tool.Undo != nil && out.Undo != nil:
 			plan.Arguments, err = encode(out.Undo)
+			if err == nil && plan.Arguments[0] != '{' {
+				err = errors.New("its Output.Undo must be a struct or a map")
+			}
 		case c != nil:
 			variables["result"] = resultValue(result)
 			plan, err = a.planCompanion(ctx, variables)
