@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"html"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -14,9 +15,12 @@ import (
 // said is what the model put into the arguments of one call, reduced so that a
 // value is recognised after a tool has decoded, re-cased or joined it.
 type said struct {
-	text   text
-	words  map[string]bool
+	plain  string
+	list   []string
 	joined string // the words in order, with nothing between them
+	// A run's writes are many, and few of them need these.
+	text  *text
+	words map[string]bool
 }
 
 func newSaid(arguments []byte) *said {
@@ -26,11 +30,7 @@ func newSaid(arguments []byte) *said {
 		all += "\n" + decoded
 	}
 	list := words(all + decodeRuns(plain))
-	s := &said{text: newText(plain), words: make(map[string]bool, len(list)), joined: strings.Join(list, "")}
-	for _, word := range list {
-		s.words[word] = true
-	}
-	return s
+	return &said{plain: plain, list: list, joined: strings.Join(list, "")}
 }
 
 // supplies reports whether the arguments hold all that a tool needed to write v.
@@ -40,6 +40,9 @@ func (s *said) supplies(v value, template bool) bool {
 	significant := strings.TrimPrefix(v.key, "www.")
 	if host := v.host(); host != "" && template {
 		if v.kind == address {
+			if s.text == nil {
+				s.text = new(newText(s.plain))
+			}
 			if _, _, ok := s.text.find(value{kind: link, key: host}); ok {
 				return true
 			}
@@ -64,8 +67,17 @@ func (s *said) supplies(v value, template bool) bool {
 // spells reports whether word was said, alone, inside another or in pieces.
 func (s *said) spells(word string) bool {
 	const longestPiece = 40
-	if s.words[word] || len(word) >= 4 && strings.Contains(s.joined, word) {
+	if len(word) >= 4 && strings.Contains(s.joined, word) {
 		return true
+	}
+	if s.words == nil {
+		if !slices.ContainsFunc(s.list, func(first string) bool { return strings.HasPrefix(word, first) }) {
+			return false
+		}
+		s.words = make(map[string]bool, len(s.list))
+		for _, w := range s.list {
+			s.words[w] = true
+		}
 	}
 	reached := make([]bool, len(word)+1)
 	reached[0] = true
