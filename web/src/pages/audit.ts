@@ -50,7 +50,13 @@ export default class Audit {
   protected readonly chips = computed(() => linked.filter((name) => this.params().has(name)));
   protected readonly pages = new Pages(this.filter);
   protected readonly log = query(
-    () => ({ ...this.filter(), cursor: this.pages.cursor(), limit: pageSize }),
+    () => ({
+      ...this.filter(),
+      cursor: this.pages.cursor(),
+      limit: pageSize,
+      // A call's id says where its records begin, however much has been logged since.
+      order: this.filter().call ? ('oldest' as const) : undefined,
+    }),
     async (query, signal) => {
       let page = await this.api.get('/v1/audit', { query, signal });
       for (let n = 1; !page.records.length && page.next && n < mostStretches; n++) {
