@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/mcp/wire"
@@ -174,7 +175,14 @@ func hiddenCall(q *request, s served, method string, arguments strictjson.Member
 // could carry data out, so it is also given as the destination url.
 func aboutResource(o *offer, uri string) strictjson.Members {
 	arguments := wire.With("uri", wire.String(uri))
-	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(uri)), ":")
+	scheme, _, _ := strings.Cut(uri, ":")
+	// URL parsers pass over spaces and control characters.
+	scheme = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsControl(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, scheme)
 	if !o.resources[uri] && slices.Contains([]string{"http", "https", "ftp", "ws", "wss"}, scheme) {
 		return arguments.Set("url", wire.String(uri))
 	}
@@ -185,7 +193,13 @@ func aboutResource(o *offer, uri string) strictjson.Members {
 // hidden tool can also be called by name, with arguments of the agent's choosing.
 func namesDestination(o *offer, arguments strictjson.Members) bool {
 	uri := arguments.Text("uri")
-	return len(arguments) == 2 && arguments.Text("url") == uri || len(arguments) == 1 && uri != "" && len(aboutResource(o, uri)) == 1
+	if uri == "" {
+		return false
+	}
+	if len(arguments) == 1 {
+		return len(aboutResource(o, uri)) == 1
+	}
+	return len(arguments) == 2 && arguments.Text("url") == uri
 }
 
 func (g *Gateway) resourceServer(ctx context.Context, q *request, uri string) (served, error) {

@@ -109,7 +109,8 @@ func (r runner) run(ctx context.Context, call countersign.Request) (countersign.
 	}
 	relay, _ := call.Relay.(*relay)
 	if relay != nil {
-		request.Client = client{relay, r.tool.Name, r.tool.Trusted}
+		// Whether a script's output is trusted depends on the script.
+		request.Client = client{relay, r.tool.Name, r.tool.Trusted && r.tool.Shell == ""}
 		request.Progress, request.LogLevel = relay.progress, relay.logLevel
 		if relay.abilities != 0 {
 			request.Capabilities = relay.abilities.capabilities()
