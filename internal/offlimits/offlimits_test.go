@@ -19,3 +19,20 @@ func TestWithinMatchesWholeNames(t *testing.T) {
 		t.Error("wrong answer")
 	}
 }
+
+func TestANameThatIsKeptFromCommandsIsGuardedInCallsToo(t *testing.T) {
+	for name, e := range known() {
+		if e.use == Ordinary || e.use == Credential && e.kind != Secret || e.use == Control && e.kind == Open {
+			t.Errorf("%q has the kind %v and the use %v", name, e.kind, e.use)
+		}
+	}
+	for path, want := range map[string]Use{
+		"/p/.claude": Control, "/p/.claude/plans/a.md": Ordinary, "/p/.claude/hooks/a": Control, "/p/.git": Trigger, "/p/.git/head": Ordinary,
+		"/p/.githooks/pre-push": Trigger, "/p/countersign.yml": Control, "/h/.claude.json": Credential, "/h/.ssh./config": Credential,
+		"/p/.github/workflows/ci.yml": Trigger, "/p/workflows/ci.yml": Ordinary, "/p/.env.local.example": Ordinary,
+	} {
+		if got := UseOf(path); got != want {
+			t.Errorf("UseOf(%q) = %v, want %v", path, got, want)
+		}
+	}
+}

@@ -66,7 +66,7 @@ func New(opts Options) (*Manager, error) {
 	if info, err := os.Stat(paths[0]); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workspace %q is not a folder", opts.Source)
 	}
-	if offlimits.Within(paths[0], paths[1:]...) || offlimits.Name(filepath.Base(paths[0])) != offlimits.Open {
+	if offlimits.Within(paths[0], paths[1:]...) || offlimits.In("", filepath.Base(paths[0])) != offlimits.Open {
 		return nil, fmt.Errorf("the workspace %q is protected; name a project's folder", opts.Source)
 	}
 	// Workspaces of another source must never be applied to this one.
