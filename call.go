@@ -25,6 +25,9 @@ type Call struct {
 	IdempotencyKey string
 	// Preview asks only what the call would do. It needs no approval.
 	Preview bool
+	// Behind says that an earlier call has not ended. This one may be refused or
+	// put to a person, but where it would run, Call returns [ErrBehind].
+	Behind bool
 
 	// Hold is how long to wait for a person before answering Pending. OnHold is
 	// told when such a wait begins.
@@ -187,6 +190,9 @@ func (a *attempt) proceed(ctx context.Context) error {
 	for {
 		if err := a.decide(ctx); err != nil {
 			return err
+		}
+		if a.call.Behind && !a.refused() && a.rec.Verdict == Allow {
+			return ErrBehind
 		}
 		if err := a.preview(ctx); err != nil {
 			return err

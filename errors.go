@@ -20,6 +20,8 @@ var (
 	ErrStopped = errors.New("stopped")
 	// ErrClosed means that the gate is shutting down.
 	ErrClosed = errors.New("the gate is shutting down")
+	// ErrBehind answers a call with [Call.Behind] that has to wait its turn.
+	ErrBehind = errors.New("an earlier call has not ended")
 )
 
 // Errors that tools and their callers give to a Gate.

@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,14 +54,19 @@ func (a *Agent) work(ctx context.Context, chat *Chat) error {
 			chat.say(Notice, "A call to "+tool.Name+" was interrupted, and may or may not have run. The run's timeline shows which.")
 		case tool.Hosted:
 			refuse(notOffered)
-		case !behind || box.asks(tool, use) || a.CarryOn && tool.Risk == countersign.Read:
-			err = a.start(ctx, chat, step, box.call(tool, use), record)
-		case a.CarryOn:
-			refuse(heldBack)
+		case !behind || a.CarryOn && tool.Risk == countersign.Read:
+			err = a.start(ctx, chat, step, box.call(tool, use, false), record)
+		case box.asks(tool, use):
+			err = a.start(ctx, chat, step, box.call(tool, use, true), record)
 		default:
-			return nil
+			err = countersign.ErrBehind
 		}
-		if err != nil {
+		switch queued := errors.Is(err, countersign.ErrBehind); {
+		case queued && a.CarryOn:
+			refuse(heldBack)
+		case queued:
+			return nil
+		case err != nil:
 			return err
 		}
 		if step.Result != nil {
@@ -97,7 +103,7 @@ func (a *Agent) start(ctx context.Context, chat *Chat, step *Step, call counters
 		step.Started = false
 		saveErr = a.save(ctx, chat)
 	}
-	return cmp.Or(err, saveErr)
+	return cmp.Or(saveErr, err)
 }
 
 // outcome returns a call as it stands, after waiting for one that is running.

@@ -55,6 +55,33 @@ func TestCallsBehindAWaitingOneKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestAGrantLetsNoCallOvertakeAWaitingOne(t *testing.T) {
+	granted := func() *rig {
+		r := newRig(t, "anthropic", countersign.Policy{})
+		if _, err := r.Grant(t.Context(), r.Agent, countersign.Grant{Tool: "mail", Uses: 1}); err != nil {
+			t.Fatal(err)
+		}
+		return r
+	}
+	r := granted()
+	r.send("tidy up", calls("delete", "mail"))
+	r.wantRan()
+	r.Approve(r.chat.Open()[0].Call)
+	r.resume(say("done"))
+	r.wantRan("delete", "mail")
+
+	r = granted()
+	r.agent.CarryOn = true
+	r.send("tidy up", calls("delete", "mail"), say("it is pending"))
+	r.contains(r.last().Results[1].Text, "An earlier call")
+	results, err := loop.Toolbox{Gate: r.Gate.Gate, Caller: r.Agent}.Answer(t.Context(), loop.StopToolUse, calls("delete", "mail").Uses)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.contains(results[1].Text, "An earlier call")
+	r.wantRan()
+}
+
 func TestAnExpiredCallIsAnswered(t *testing.T) {
 	r := newRig(t, "anthropic", countersign.Policy{Expire: time.Nanosecond})
 	r.send("delete it", calls("delete"))

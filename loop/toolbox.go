@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -121,7 +122,11 @@ func (b Toolbox) Answer(ctx context.Context, stop Stop, uses []ToolUse) ([]ToolR
 		case behind && tool.Risk != countersign.Read && !b.asks(tool, use):
 			result.Text = heldBack
 		default:
-			res, err := b.Gate.Call(ctx, b.Caller, b.call(tool, use))
+			res, err := b.Gate.Call(ctx, b.Caller, b.call(tool, use, behind && tool.Risk != countersign.Read))
+			if errors.Is(err, countersign.ErrBehind) {
+				result.Text = heldBack
+				break
+			}
 			if failure = err; err != nil {
 				result.Text = "The gate failed, so this call has no result. Tell the user."
 				break
@@ -139,14 +144,15 @@ func notAsked(stop Stop) string {
 	return fmt.Sprintf("Nothing ran. Your reply ended with %q, so this call may be incomplete.", stop)
 }
 
-func (b Toolbox) call(tool countersign.ToolInfo, use ToolUse) countersign.Call {
-	return countersign.Call{Run: b.Run, Tool: tool.Name, Arguments: json.RawMessage(use.Input), Hold: b.Hold}
+func (b Toolbox) call(tool countersign.ToolInfo, use ToolUse, behind bool) countersign.Call {
+	return countersign.Call{Run: b.Run, Tool: tool.Name, Arguments: json.RawMessage(use.Input), Hold: b.Hold, Behind: behind}
 }
 
 // asks reports whether the policy puts a call to a person. Such a call need not
-// queue behind another, so that the person sees both at once.
+// queue behind another, so that the person sees both at once. A grant may yet
+// cover it, which only the call itself shows.
 func (b Toolbox) asks(tool countersign.ToolInfo, use ToolUse) bool {
-	return b.Gate.Explain(b.Caller, b.call(tool, use), countersign.Situation{}).Status == countersign.Pending
+	return b.Gate.Explain(b.Caller, b.call(tool, use, false), countersign.Situation{}).Status == countersign.Pending
 }
 
 // open reports whether a call has yet to end.
