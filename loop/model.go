@@ -48,7 +48,7 @@ type Message struct {
 	// answers to them in the message after it.
 	Uses    []ToolUse    `json:"uses,omitempty"`
 	Results []ToolResult `json:"results,omitempty"`
-	// Raw is an assistant's message in the wire format named by Format. A model
+	// Raw is what the wire format named by Format needs of an assistant's message. A model
 	// of that format sends it back unchanged, so that signed thinking survives.
 	Raw    string `json:"raw,omitempty"`
 	Format string `json:"format,omitempty"`

@@ -58,6 +58,19 @@ func TestLooseStreamsAreUnderstood(t *testing.T) {
 	}
 }
 
+func TestReasoningAndSignaturesGoBackWithTheirCalls(t *testing.T) {
+	const signature = `"extra_content":{"google":{"thought_signature":"s"}}`
+	reply, err := (&canned{text: `data: {"choices":[{"delta":{"reasoning_content":"let me "}}]}
+
+data: {"choices":[{"delta":{"reasoning_content":"see","tool_calls":[{"id":"a","function":{"name":"x"},` + signature + `}]},"finish_reason":"tool_calls"}]}
+
+`}).reply(t, "")
+	sent, _ := json.Marshal(messagesOf(reply.Message))
+	if err != nil || !bytes.Contains(sent, []byte(signature)) || !bytes.Contains(sent, []byte(`"reasoning_content":"let me see"`)) {
+		t.Errorf("%s, %v", sent, err)
+	}
+}
+
 func TestEachEndpointGetsItsPathAndItsNameForTheLimit(t *testing.T) {
 	for url, want := range map[string][2]string{
 		"":                            {"https://api.openai.com/v1/chat/completions", `"max_completion_tokens":7`},

@@ -39,14 +39,25 @@ type message struct {
 	Refusal    string     `json:"refusal,omitempty"`
 	ToolCalls  []toolCall `json:"tool_calls,omitempty"`
 	ToolCallID string     `json:"tool_call_id,omitempty"`
+	Reasoning  string     `json:"reasoning_content,omitempty"`
 }
 
 type toolCall struct {
 	// Index says which call a piece of a stream belongs to.
-	Index    int      `json:"index,omitzero"`
-	ID       string   `json:"id"`
-	Type     string   `json:"type"`
-	Function function `json:"function"`
+	Index    int             `json:"index,omitzero"`
+	ID       string          `json:"id"`
+	Type     string          `json:"type"`
+	Function function        `json:"function"`
+	Extra    json.RawMessage `json:"extra_content,omitempty"`
+}
+
+const format = "openai"
+
+// thought is what some endpoints add to a reply with calls, and refuse the next
+// request without: DeepSeek's reasoning, and Gemini's signature on each call.
+type thought struct {
+	Reasoning string                  `json:"reasoning,omitempty"`
+	Extras    map[int]json.RawMessage `json:"extras,omitempty"`
 }
 
 type function struct {
@@ -87,32 +98,38 @@ func messagesOf(m loop.Message) []message {
 	if m.Text == "" && len(m.Uses) == 0 {
 		return wire
 	}
-	own := message{Role: string(m.Role), Content: m.Text}
-	for _, use := range m.Uses {
+	var kept thought
+	if m.Format == format {
+		_ = json.Unmarshal([]byte(m.Raw), &kept) // reply wrote it
+	}
+	own := message{Role: string(m.Role), Content: m.Text, Reasoning: kept.Reasoning}
+	for i, use := range m.Uses {
 		arguments := use.Input
 		if !json.Valid([]byte(arguments)) {
 			// Endpoints parse the history's arguments, and would refuse the chat for good.
 			arguments = "{}"
 		}
-		own.ToolCalls = append(own.ToolCalls, toolCall{ID: use.ID, Type: "function", Function: function{use.Name, arguments}})
+		own.ToolCalls = append(own.ToolCalls, toolCall{ID: use.ID, Type: "function", Function: function{use.Name, arguments}, Extra: kept.Extras[i]})
 	}
 	return append(wire, own)
 }
 
 // A completion gathers the chunks of one reply.
 type completion struct {
-	onText  func(string)
-	text    strings.Builder
-	calls   []*partialCall
-	open    map[int]*partialCall
-	refused bool
-	finish  string
-	usage   usage
+	onText    func(string)
+	text      strings.Builder
+	reasoning strings.Builder
+	calls     []*partialCall
+	open      map[int]*partialCall
+	refused   bool
+	finish    string
+	usage     usage
 }
 
 type partialCall struct {
 	id, name  string
 	arguments strings.Builder
+	extra     json.RawMessage
 }
 
 func (c *completion) add(piece chunk) {
@@ -126,6 +143,7 @@ func (c *completion) add(piece chunk) {
 	c.finish = cmp.Or(piece.Choices[0].FinishReason, c.finish)
 	c.refused = c.refused || delta.Refusal != ""
 	c.text.WriteString(delta.Content)
+	c.reasoning.WriteString(delta.Reasoning)
 	if delta.Content != "" && c.onText != nil {
 		c.onText(delta.Content)
 	}
@@ -140,6 +158,9 @@ func (c *completion) add(piece chunk) {
 		}
 		call.id, call.name = cmp.Or(call.id, part.ID), cmp.Or(call.name, part.Function.Name)
 		call.arguments.WriteString(part.Function.Arguments)
+		if len(part.Extra) > len("null") {
+			call.extra = part.Extra
+		}
 	}
 }
 
@@ -158,14 +179,23 @@ func (c *completion) reply(position int) (loop.Reply, error) {
 	if c.refused {
 		reply.Stop = loop.StopRefusal
 	}
+	kept := thought{Reasoning: c.reasoning.String(), Extras: map[int]json.RawMessage{}}
 	for i, call := range c.calls {
+		if call.extra != nil {
+			kept.Extras[i] = call.extra
+		}
 		id := call.id
 		if id == "" || slices.ContainsFunc(reply.Uses, func(u loop.ToolUse) bool { return u.ID == id }) {
 			id = fmt.Sprintf("call_%d_%d", position, i)
 		}
 		reply.Uses = append(reply.Uses, loop.ToolUse{ID: id, Name: call.name, Input: cmp.Or(call.arguments.String(), "{}")})
 	}
-	return reply, nil
+	if len(c.calls) == 0 || kept.Reasoning == "" && len(kept.Extras) == 0 {
+		return reply, nil
+	}
+	raw, err := json.Marshal(kept)
+	reply.Format, reply.Raw = format, string(raw)
+	return reply, err
 }
 
 func stopOf(finish string, calls bool) loop.Stop {
