@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
@@ -96,8 +97,11 @@ func (e Event) forCursor(a Answer, out object) {
 }
 
 // Asks reports whether the host's own prompt can be relied on. Codex runs the tool
-// when told to ask, as Cursor and older versions of Gemini CLI may.
-func (h Host) Asks() bool { return h == ClaudeCode }
+// when told to ask, as Cursor and older versions of Gemini CLI may, and as Claude Code is
+// reported to in the modes that skip its prompts.
+func (e Event) Asks() bool {
+	return e.Host == ClaudeCode && slices.Contains([]string{"", "default", "plan", "acceptEdits"}, e.Mode)
+}
 
 // Rewrites reports whether the host takes new arguments without being told to allow the call.
 func (h Host) Rewrites() bool { return h != Codex }

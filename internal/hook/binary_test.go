@@ -109,7 +109,9 @@ func TestAHookDoesNotWaitForTheBinarysSlowestPackages(t *testing.T) {
 func TestCursorIsJudgedByOneOfItsTwoHooks(t *testing.T) {
 	in := e2e.Serve(t, "")
 	const message = `{"hook_event_name":"preToolUse","cursor_version":"3","conversation_id":"c","tool_name":"Shell","tool_input":{"command":"cat .env"}}`
-	verdict := func(host string) string { return gjson.Get(in.Pipe(message, "", "hook", host).Stdout, "permission").Str }
+	verdict := func(host string) string {
+		return gjson.Get(in.Pipe(message, "", "hook", host).Stdout, "permission").Str
+	}
 	if got := verdict("claude-code"); got != "deny" {
 		t.Errorf("alone, Claude Code's hook says %q", got)
 	}

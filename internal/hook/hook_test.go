@@ -277,6 +277,16 @@ func TestHostsThatCannotAskWaitForTheConsole(t *testing.T) {
 	}
 }
 
+func TestAModeThatSkipsTheHostsPromptWaitsForTheConsole(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, "")
+	for mode, want := range map[string]string{"default": "ask", "acceptEdits": "ask", "bypassPermissions": "deny", "auto": "deny", "newer": "deny"} {
+		printed := a.send(hook.Before, object{"permission_mode": mode, "tool_name": "Bash", "tool_input": object{"command": "rm -r " + mode}})
+		if verdictIn(printed) != want || want == "deny" && !strings.Contains(printed, "needs a person's approval") {
+			t.Errorf("%s: want %s, got %s", mode, want, printed)
+		}
+	}
+}
+
 func TestAnApproverCannotEditWhatTheHostWillRun(t *testing.T) {
 	a := newAgent(t, hook.Codex, "")
 	a.bash("deny", "rm -r src")

@@ -69,6 +69,8 @@ type Event struct {
 	// Dir is the working folder, and Project the one in which the conversation began.
 	Dir     string `json:"dir,omitempty"`
 	Project string `json:"project,omitempty"`
+	// Mode is the host's permission mode, if it says.
+	Mode string `json:"mode,omitempty"`
 	// Request is what the user said, if it was the user who spoke.
 	Request string `json:"request,omitempty"`
 
@@ -147,7 +149,7 @@ func (h Host) Decode(message []byte) (Event, error) {
 			e.Moment = moment
 		}
 	}
-	e.Session = cmp.Or(m.Text("conversation_id"), m.Text("session_id"))
+	e.Session, e.Mode = cmp.Or(m.Text("conversation_id"), m.Text("session_id")), m.Text("permission_mode")
 	e.Dir, e.Tool, e.ID, e.Input = m.Text("cwd"), m.Text("tool_name"), m.Text("tool_use_id"), m.Get("tool_input")
 	if h == Cursor {
 		e.decodeCursor(name, m)

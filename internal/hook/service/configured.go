@@ -15,7 +15,7 @@ func (e event) call(cfg *config.Config, run string) countersign.Call {
 	tool, arguments := e.describe()
 	call := countersign.Call{
 		Run: run, Server: cmp.Or(e.Server, string(e.Host)), Tool: e.Tool, Arguments: arguments, Hosted: &tool,
-		Hold: min(cfg.Approvals.Hold, hook.MaxHold), HostAsks: e.Host.Asks() && cfg.Hooks.Ask != "console",
+		Hold: min(cfg.Approvals.Hold, hook.MaxHold), HostAsks: e.Asks() && cfg.Hooks.Ask != "console",
 	}
 	own := config.Server{Tools: cfg.Hooks.Tools}
 	var settings config.Tool
