@@ -357,6 +357,10 @@ func workingDir(c Command) (string, error) {
 		return dirs[0], nil
 	}
 	if c.Dir != "" {
+		// A folder above a mount exists inside, with nothing else in it.
+		if err == nil && slices.ContainsFunc(listed, func(path string) bool { return offlimits.Within(path, dirs[0]) }) {
+			return dirs[0], nil
+		}
 		return "", fmt.Errorf("sandbox: the working folder %q is not among the mounted folders", c.Dir)
 	}
 	for _, path := range listed {

@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/offlimits"
 	"github.com/countersign-dev/countersign/internal/terminal"
 	"github.com/countersign-dev/countersign/sandbox"
 )
@@ -84,6 +87,10 @@ func (a *app) execCommand() *cobra.Command {
 					env[i] = pair + "=" + os.Getenv(pair)
 				}
 			}
+			// Whoever names a folder from here names the files in it from here too.
+			if dir == "" && slices.ContainsFunc(slices.Concat(opts.Read, opts.Write), liesBelowHere) {
+				dir = "."
+			}
 			return confine(cmd.Context(), opts, sandbox.Command{Argv: argv, Env: env, Dir: dir})
 		},
 	}
@@ -95,7 +102,7 @@ func (a *app) execCommand() *cobra.Command {
 	flags.StringArrayVar(&opts.Hosts, "host", nil, "allow `HOST`[:PORT] through the proxy")
 	flags.StringArrayVar(&bearers, "bearer", nil, "have the proxy send the token in a variable to an origin, given as `URL=NAME`")
 	flags.StringArrayVar(&env, "env", nil, "pass the variable `NAME`, or set NAME=value")
-	flags.StringVar(&dir, "dir", "", "work in `DIR` (default: here if it is mounted, else the first folder listed)")
+	flags.StringVar(&dir, "dir", "", "work in `DIR` (default: here if it is mounted or a folder is named from here, else the first folder listed)")
 	flags.DurationVar(&limits.Time, "time", 0, "limit wall-clock time (default 10m)")
 	flags.DurationVar(&limits.CPU, "cpu", 0, "limit processor time (default 10m)")
 	flags.Var((*sizeFlag)(&limits.Memory), "memory", "limit memory (default 2GiB)")
@@ -105,6 +112,11 @@ func (a *app) execCommand() *cobra.Command {
 	flags.BoolVar(&server, "server", false, "")
 	_ = flags.MarkHidden("server")
 	return cmd
+}
+
+func liesBelowHere(name string) bool {
+	paths, err := offlimits.Resolve(name, ".")
+	return err == nil && !filepath.IsAbs(name) && offlimits.Within(paths[0], paths[1])
 }
 
 // listenerPorts returns the ports that the config gives the listeners, and those that a running server took.

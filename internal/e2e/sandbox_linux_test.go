@@ -31,11 +31,13 @@ func TestExecConfinesACommand(t *testing.T) {
 		code int
 		want string
 	}{
-		{[]string{"--write", "work", "--env", "A=b", "--", "sh", "-c", "cat - a; echo $A$TOKEN_dana; exit 3"}, 3, "input\nmine\nb\n"},
-		{[]string{"--write", "work", "--", "cat", "../outside"}, 1, "No such file"},
-		{[]string{"--read", "work", "--", "touch", "a"}, 1, "Read-only"},
+		{[]string{"--write", "work", "--env", "A=b", "--", "sh", "-c", "cat - work/a; echo $A$TOKEN_dana; exit 3"}, 3, "input\nmine\nb\n"},
+		{[]string{"--write", "work", "--", "cat", "outside"}, 1, "No such file"},
+		{[]string{"--read", "work", "--", "touch", "work/a"}, 1, "Read-only"},
 		{[]string{"--write", ".", "--", "cat", in.Config, in.State.Database()}, 1, "No such file"},
-		{[]string{"--write", "work", "--", "touch", ".mcp.json"}, 0, "a protected name"},
+		{[]string{"--write", "work", "--", "touch", "work/.mcp.json"}, 0, "a protected name"},
+		{[]string{"--write", "work", "--", "touch", "beside"}, 1, "Read-only"},
+		{[]string{"--read", filepath.Join(in.Home, "work"), "--", "cat", "a"}, 0, "mine"},
 		{[]string{"--time", "100ms", "--", "sleep", "30"}, 137, "passed its time limit (100ms)"},
 		{[]string{"--host", "127.0.0.1:*", "--", "curl", "-s", in.Console + "/healthz"}, 0, "Countersign's own listener"},
 		{[]string{"--", "no-such-program"}, 127, "check its name"},
@@ -115,7 +117,9 @@ func TestAPersonAppliesOrDiscardsARunsWorkspace(t *testing.T) {
 	if out := in.Must(dana, "workspace", "list"); !strings.Contains(out, kept) || !strings.Contains(out, dropped) {
 		t.Error(out)
 	}
-	digestOf := func(run string) string { return in.Approver("dana").Get("/v1/runs/" + run + "/workspace").Get("digest") }
+	digestOf := func(run string) string {
+		return in.Approver("dana").Get("/v1/runs/" + run + "/workspace").Get("digest")
+	}
 	if out := in.Must(dana, "workspace", "diff", kept); !strings.Contains(out, `+two\u001b[2J`) || !strings.Contains(out, digestOf(kept)) {
 		t.Error(out)
 	}
