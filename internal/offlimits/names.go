@@ -57,8 +57,8 @@ var known = sync.OnceValue(func() map[[2]string]entry {
 			.claude/settings.json .claude/settings.local.json .claude/hooks .cursor/mcp.json .cursor/hooks.json
 			.gemini/settings.json .codex/config.toml .codex/hooks.json .vscode/mcp.json`,
 		{kind: ReadOnly, use: Control, whole: true}: `.claude .codex .cursor .gemini`,
-		{kind: ReadOnly, use: Trigger, whole: true}: `.git .vscode`,
-		{kind: ReadOnly, use: Trigger}: `.githooks .husky .vscode/tasks.json .vscode/settings.json
+		{kind: ReadOnly, use: Trigger, whole: true}: `.vscode`,
+		{kind: ReadOnly, use: Trigger}: `.git .githooks .husky .vscode/tasks.json .vscode/settings.json
 			.bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile
 			.config/fish .config/autostart .config/systemd library/launchagents`,
 		{kind: Open, use: Trigger}: `.github/workflows .gitlab-ci.yml .circleci jenkinsfile .pre-commit-config.yaml

@@ -27,7 +27,7 @@ func TestANameThatIsKeptFromCommandsIsGuardedInCallsToo(t *testing.T) {
 		}
 	}
 	for path, want := range map[string]Use{
-		"/p/.claude": Control, "/p/.claude/plans/a.md": Ordinary, "/p/.claude/hooks/a": Control, "/p/.git": Trigger, "/p/.git/head": Ordinary,
+		"/p/.claude": Control, "/p/.claude/plans/a.md": Ordinary, "/p/.claude/hooks/a": Control, "/p/.git": Trigger, "/p/.git/modules/a/hooks/b": Trigger,
 		"/p/.githooks/pre-push": Trigger, "/p/countersign.yml": Control, "/h/.claude.json": Credential, "/h/.ssh./config": Credential,
 		"/p/.github/workflows/ci.yml": Trigger, "/p/workflows/ci.yml": Ordinary, "/p/.env.local.example": Ordinary,
 	} {
