@@ -230,6 +230,9 @@ type Waiting struct {
 }
 
 func (w Waiting) wait() (time.Duration, error) {
+	if strings.Trim(w.Wait, "0123456789.") == "" && w.Wait != "" {
+		w.Wait += "s"
+	}
 	d, err := duration("wait", w.Wait)
 	return min(d, maxWait), err
 }

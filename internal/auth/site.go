@@ -47,6 +47,18 @@ func (s Site) Guard(next http.Handler) http.Handler {
 	})
 }
 
+// AssumeJSON takes a body as JSON if it has no type, or the one that curl and
+// urllib give it unasked. It is for a listener that takes bearer tokens only,
+// which no form can send.
+func AssumeJSON(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if kind := r.Header["Content-Type"]; len(kind) == 0 || kind[0] == "application/x-www-form-urlencoded" {
+			r.Header.Set("Content-Type", "application/json")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 func (s Site) ownHost(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	if ip, err := netip.ParseAddr(host); err == nil && (s.Exposed || ip.IsLoopback()) {

@@ -83,7 +83,7 @@ func (d *decoder) lookUp(ref string) (string, error) {
 	if hasFallback {
 		return fallback, nil
 	}
-	return "", fmt.Errorf("the environment variable %s is unset or empty; set it, give a default as ${%s:-value}, or write $${ for the characters themselves", name, name)
+	return "", fmt.Errorf("the environment variable %s is unset or empty; set it, make it optional as ${%s:-} or ${%[1]s:-default}, or write $${ for the characters themselves", name, name)
 }
 
 // isCredential judges what a reference gave. What is passed to another program

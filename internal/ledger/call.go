@@ -48,7 +48,7 @@ type Record struct {
 	// Arguments is absent for a read or a refusal over 4 KiB.
 	Arguments json.RawMessage `json:"arguments,omitzero"`
 	// Preview says what the call would do, often as a unified diff.
-	Preview string `json:"preview,omitempty"`
+	Preview string `json:"preview" required:"false"`
 	// Digest binds a decision to these arguments and this preview.
 	Digest       string              `json:"digest,omitempty"`
 	Destinations []taint.Destination `json:"destinations,omitempty"`

@@ -91,6 +91,9 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 		}
 	})
 	guarded := impatient(site.Guard(l.mux))
+	if l == s.agents {
+		guarded = auth.AssumeJSON(guarded)
+	}
 	if l.wrap != nil {
 		guarded = l.wrap(guarded)
 	}
