@@ -199,6 +199,9 @@ func (c *Config) Hosted() ([]countersign.Tool, error) {
 	for _, name := range slices.Sorted(maps.Keys(c.HostedTools)) {
 		settings := c.HostedTools[name]
 		tool := countersign.Tool{Name: name, Description: settings.Description, InputSchema: settings.InputSchema}
+		if tool.InputSchema == nil {
+			tool.InputSchema = []byte(AnyObject)
+		}
 		settings.Apply(&tool)
 		if err := tool.Check(); err != nil {
 			return nil, c.Errorf("hosted_tools."+name, "%v", err)
@@ -215,3 +218,7 @@ func (c *Config) ServesNotes() bool {
 	}
 	return len(c.Servers) == 0
 }
+
+// AnyObject is the input schema of a tool whose own is not known. Unlike none, it
+// has the gate refuse keys that differ only by letter case.
+const AnyObject = `{"type":"object","additionalProperties":true}`

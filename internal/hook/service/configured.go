@@ -32,6 +32,10 @@ func (e event) call(cfg *config.Config, run string) countersign.Call {
 	}
 	tool.TrustedWhen, tool.Private, tool.Callers, tool.GivenIDs, tool.Price = settings.TrustedWhen, settings.Private, settings.Callers, settings.GivenIDs, settings.Price
 	tool.Destinations, tool.Paths = append(tool.Destinations, settings.Destinations...), append(tool.Paths, settings.Paths...)
+	if e.ServerTool != "" {
+		// Its server may match keys in any letter case, so those that collide are refused.
+		tool.InputSchema = []byte(config.AnyObject)
+	}
 	// These guards need the gate to make the call itself.
 	if settings.Bind != nil || settings.Owner != nil {
 		tool.Risk, call.HostAsks = countersign.External, false
