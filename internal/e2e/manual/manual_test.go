@@ -24,8 +24,10 @@ var (
 	heading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	notInSlug = regexp.MustCompile(`[^\pL\pN _-]`)
 	reference = regexp.MustCompile(`\$\{(file:)?([^}:]+)\}`)
+	// otherFile starts a YAML block that is not a config.
+	otherFile = regexp.MustCompile(`^# \S+\.ya?ml\n`)
 	// invocation ends where the shell's own syntax or a comment begins.
-	invocation = regexp.MustCompile(`(?m)(?:^|[ (]|\./(?:cmd/)?)countersign ([a-z-][^\n|;&)#>]*)`)
+	invocation = regexp.MustCompile(`(?m)(?:^|[ (]|\./(?:cmd/)?)(?:countersign )+([a-z-][^\n|;&)#>]*)`)
 )
 
 type page struct{ name, text string }
@@ -104,6 +106,9 @@ func TestEveryConfigLoads(t *testing.T) {
 	found := 0
 	for _, p := range pages(t) {
 		for _, text := range p.blocks("yaml") {
+			if otherFile.MatchString(text) {
+				continue
+			}
 			// The text stays as it is, but for what only the reader's machine has.
 			dir := t.TempDir()
 			text = reference.ReplaceAllStringFunc(text, func(whole string) string {
@@ -111,7 +116,9 @@ func TestEveryConfigLoads(t *testing.T) {
 				switch {
 				case strings.Contains(name, "DATABASE"):
 					return "postgres://db.example.com/gate"
-				case strings.Contains(name, "URL"), strings.Contains(name, "WEBHOOK") && !strings.Contains(name, "SECRET"):
+				case name == "WEBHOOK_SECRET":
+					return "whsec_" + strings.Repeat("fake", 10)
+				case strings.Contains(name, "URL"), strings.Contains(name, "WEBHOOK"):
 					return "https://example.com/path"
 				}
 				return fmt.Sprintf("fake-value-for-the-manual-%x", name)
@@ -153,7 +160,9 @@ func TestEveryCommandAndFlagExists(t *testing.T) {
 func (p page) commands() (lines []string) {
 	code := p.blocks("", "sh", "console")
 	for _, span := range codeSpan.FindAllStringSubmatch(p.prose(), -1) {
-		code = append(code, strings.ReplaceAll(span[1], "\n", " "))
+		if !strings.HasSuffix(span[1], `\n`) { // such a span gives bytes
+			code = append(code, strings.ReplaceAll(span[1], "\n", " "))
+		}
 	}
 	for _, match := range invocation.FindAllStringSubmatch(strings.Join(code, "\n"), -1) {
 		lines = append(lines, match[1])
