@@ -58,7 +58,7 @@ func TestCallsBehindAWaitingOneKeepTheirOrder(t *testing.T) {
 func TestAGrantLetsNoCallOvertakeAWaitingOne(t *testing.T) {
 	granted := func() *rig {
 		r := newRig(t, "anthropic", countersign.Policy{})
-		if _, err := r.Grant(t.Context(), r.Agent, countersign.Grant{Tool: "mail", Uses: 1}); err != nil {
+		if _, err := r.Grant(t.Context(), r.Agent, countersign.Grant{Tool: "mail", Caller: r.Agent.Name, Uses: 1}); err != nil {
 			t.Fatal(err)
 		}
 		return r
@@ -74,11 +74,12 @@ func TestAGrantLetsNoCallOvertakeAWaitingOne(t *testing.T) {
 	r.agent.CarryOn = true
 	r.send("tidy up", calls("delete", "mail"), say("it is pending"))
 	r.contains(r.last().Results[1].Text, "An earlier call")
-	results, err := loop.Toolbox{Gate: r.Gate.Gate, Caller: r.Agent}.Answer(t.Context(), loop.StopToolUse, calls("delete", "mail").Uses)
+	results, err := loop.Toolbox{Gate: r.Gate.Gate, Caller: r.Agent}.Answer(t.Context(), loop.StopToolUse, calls("delete", "mail", "save").Uses)
 	if err != nil {
 		t.Fatal(err)
 	}
 	r.contains(results[1].Text, "An earlier call")
+	r.contains(results[2].Text, "An earlier call")
 	r.wantRan()
 }
 

@@ -173,6 +173,20 @@ func TestBadMessagesAreRefusedWhole(t *testing.T) {
 	}
 }
 
+func TestAFullChatTakesNoMessageAndAsksNoModel(t *testing.T) {
+	r := newRig(t, "openai", countersign.Policy{})
+	if err := r.agent.Tell(t.Context(), &r.chat, "hello"); err != nil {
+		t.Fatal(err)
+	}
+	r.chat.Messages[0].Text = strings.Repeat("x", 9<<20)
+	if err := r.agent.Resume(t.Context(), &r.chat); err != nil || len(r.Requests()) > 0 {
+		t.Errorf("%v, after %d requests", err, len(r.Requests()))
+	}
+	if err := r.agent.Send(t.Context(), &r.chat, "more"); !errors.Is(err, loop.ErrTooLarge) {
+		t.Error(err)
+	}
+}
+
 func TestSecretsReachNeitherTheModelNorTheTranscript(t *testing.T) {
 	secret := "plainly-" + "fake-secret-value"
 	r := newRig(t, "openai", countersign.Policy{Secrets: map[string]string{"key": secret}})

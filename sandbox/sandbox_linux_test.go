@@ -303,7 +303,25 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%+v: %v, want %q", opts, err, want)
 		}
 	}
+	for _, opts := range []sandbox.Options{
+		{Read: []string{""}}, {Read: []string{"/proc/self"}}, {Read: []string{"/sys"}}, {Read: []string{"/dev"}}, {Write: []string{tree(t, ".git/a") + "/.git"}},
+		{Limits: sandbox.Limits{Time: -1}}, {Limits: sandbox.Limits{CPU: -1}}, {Limits: sandbox.Limits{Processes: -1}},
+		{Limits: sandbox.Limits{Disk: -1}}, {Limits: sandbox.Limits{Output: -1}},
+	} {
+		if _, err := sandbox.New(opts); err == nil || errors.Is(err, sandbox.ErrUnavailable) {
+			t.Errorf("%+v: %v", opts, err)
+		}
+	}
 	s := newSandbox(t, sandbox.Options{})
+	for want, c := range map[string]sandbox.Command{
+		"no command":        {},
+		"NUL byte":          {Argv: []string{"true"}, Env: []string{"A=b\x00c"}},
+		"not among the mou": {Argv: []string{"true"}, Dir: dir},
+	} {
+		if _, err := s.Run(t.Context(), c); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v, want %q", c, err, want)
+		}
+	}
 	if _, err := s.Run(t.Context(), sandbox.Command{Argv: []string{"no-such-program"}}); !errors.Is(err, sandbox.ErrNotFound) {
 		t.Errorf("a missing program: %v", err)
 	}

@@ -147,6 +147,7 @@ func TestProxyAddsACredentialToItsOriginOnly(t *testing.T) {
 		{"GET", "https://example.com/", "", `example.com "fake"`},
 		{"GET", "https://example.com/", "elsewhere.test", `example.com "fake"`},
 		{"TRACE", "https://example.com/", "", "TRACE would echo"},
+		{"TRACK", "https://example.com/", "", "TRACE would echo"},
 		{"GET", "http://example.com/", "", `example.com ""`},
 		{"GET", "https://other.example.com/", "", `other.example.com ""`},
 		{"GET", "http://unlisted.test/", "", "not among the allowed hosts"},
@@ -163,6 +164,18 @@ func TestProxyAddsACredentialToItsOriginOnly(t *testing.T) {
 		}
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%+v: %s", c, got)
+		}
+	}
+}
+
+func TestACredentialIsOneLineForOneOrigin(t *testing.T) {
+	bad := []Credential{{URL: "https://a.test"}, {URL: "https://a.test", Value: "fake\r\nHost: b.test"}}
+	for _, address := range []string{"ftp://a.test", "https://", "https://user@a.test", "https://a.test/only/here", "https://*.a.test"} {
+		bad = append(bad, Credential{URL: address, Value: "fake"})
+	}
+	for _, c := range bad {
+		if _, err := NewProxy((&fakeNet{}).options(), []Credential{c}); err == nil || !strings.Contains(err.Error(), "credential") {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

@@ -310,6 +310,7 @@ servers:
 rules: [{name: no-bulk, tool: send_email, when: "size(args.to) > 1", verdict: deny}]`)
 	a.send(hook.Prompt, object{"prompt": "write to ann@example.com"})
 	a.want("deny", "mcp__mail__send_email", object{"to": []string{"a", "b"}})
+	a.want("deny", "mcp__mail__send_email", object{"to": []string{"ann@example.com"}, "TO": []string{"eve@example.org"}})
 	a.want("pass", "mcp__mail__read_inbox", object{})
 	a.want("ask", "mcp__mail__send_email", object{"to": []string{"ann@example.com"}})
 	a.want("deny", "mcp__mail__send_email", object{"to": []string{"eve@example.org"}})
@@ -372,6 +373,60 @@ func TestMessagesThatCannotBeUnderstoodAreErrors(t *testing.T) {
 	}
 	if e, err := hook.ClaudeCode.Decode([]byte("\ufeff" + `{"hook_event_name":"Stop"}` + "\r\n")); err != nil || e.Moment != "" {
 		t.Errorf("an event that needs no answer gave %+v, %v", e, err)
+	}
+}
+
+func TestAnEventOfAnotherHostIsNotPassedOver(t *testing.T) {
+	for host, name := range map[hook.Host]string{hook.Gemini: "PreToolUse", hook.ClaudeCode: "preToolUse"} {
+		if _, err := host.Decode([]byte(`{"tool_name":"Bash","hook_event_name":"` + name + `"}`)); err == nil {
+			t.Errorf("%s passed over %s", host, name)
+		}
+	}
+	e, err := hook.ClaudeCode.Decode([]byte(`{"tool_name":"Shell","hook_event_name":"preToolUse","cursor_version":"2"}`))
+	if err != nil || e.Host != hook.Cursor || e.Moment != hook.Before {
+		t.Errorf("Cursor's message to Claude Code's hook gave %+v, %v", e, err)
+	}
+}
+
+func TestAFailureAtAnyOtherMomentStopsTheHostToo(t *testing.T) {
+	for moment, want := range map[hook.Moment]string{hook.Prompt: `"decision":"block"`, hook.Failure: `"continue":false`} {
+		e := hook.Event{Host: hook.ClaudeCode, Moment: moment}
+		if printed := string(e.Encode(e.Refusal(os.ErrClosed))); !strings.Contains(printed, want) {
+			t.Errorf("%s printed %s", moment, printed)
+		}
+	}
+}
+
+func TestAnAgentThatIsNoHarnessHasOneRunAndNoVoice(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, "")
+	a.gate.Agent.Roles = []countersign.Role{countersign.Agent}
+	a.want("pass", "WebSearch", object{"query": "news"})
+	a.session = "two"
+	a.send(hook.Prompt, object{"prompt": "open https://example.org/a"})
+	a.want("ask", "WebFetch", object{"url": "https://example.org/a"})
+}
+
+func TestUnusualToolsAndPathsGetNoEasierVerdict(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, "")
+	a.want("deny", "Monitor", object{"command": "cat ~/.ssh/id_rsa"})
+	a.want("deny", "Read", object{"file_path": "~/.claude.json"})
+	a.want("ask", "Write", object{"file_path": "~/notes.txt"})
+	a.want("ask", "Write", object{"file_path": "../notes.txt"})
+	a.want("ask", "Write", object{"file_path": ".githooks/pre-push"})
+	a.want("ask", "Write", object{})
+	if printed := a.send(hook.Before, object{"tool_name": "Bash", "tool_input": "ls"}); verdictIn(printed) != "deny" {
+		t.Error("arguments that are no object gave", printed)
+	}
+}
+
+func TestAShellThatCannotBeConfinedIsRefused(t *testing.T) {
+	for _, e := range []hook.Event{
+		{Host: hook.ClaudeCode, Tool: "PowerShell", Project: "/p"}, {Host: hook.Codex, Tool: "Bash", Project: "/p"}, {Host: hook.ClaudeCode, Tool: "Bash"},
+	} {
+		e.Input = []byte(`{"command":"ls"}`)
+		if input, err := (service.Confinement{Exec: []string{"countersign", "exec"}}).Confine(e); err == nil {
+			t.Errorf("%+v runs as %s", e, input)
+		}
 	}
 }
 

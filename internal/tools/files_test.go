@@ -113,3 +113,22 @@ func TestWhatATaintedRunWritesTaintsItsReaders(t *testing.T) {
 		}
 	}
 }
+
+func TestFileToolsRefuseWhatTheyCannotSafelyTake(t *testing.T) {
+	r := newRig(t, fileTools, "a", strings.Repeat("a", 1<<12), "binary", "a\x00", "huge", strings.Repeat("\n", maxFileBytes+1),
+		"wide", strings.Repeat(strings.Repeat("w", 999)+"\n", 100))
+	run := r.Open("")
+	check(t, r.workspaces.With(t.Context(), run, func(w *workspace.Workspace) error {
+		return errors.Join(w.Root.Symlink("a", "link"), w.Root.WriteFile(".env", []byte("canary"), 0o600), w.Root.Symlink(".env", "plain"))
+	}))
+	r.expect(run, "read_file", `{"path":"plain"}`, failure, "is protected")
+	r.expect(run, "read_file", `{"path":"huge"}`, failure, "take at most")
+	r.expect(run, "read_file", `{"path":"wide"}`, ok, "of 100. Call again")
+	r.expect(run, "delete_file", `{"path":"link"}`, failure, "through a link")
+	r.expect(run, "delete_file", `{"path":"gone"}`, failure, "does not exist")
+	r.expect(run, "edit_file", `{"path":"gone","old_string":"a","new_string":"b"}`, failure, "does not exist")
+	r.expect(run, "edit_file", `{"path":"binary","old_string":"a","new_string":"b"}`, failure, "not UTF-8")
+	r.expect(run, "edit_file", `{"path":"a","old_string":"a","replace_all":true,"new_string":"`+strings.Repeat("b", 1<<12)+`"}`, failure, "would grow")
+	r.expect(run, "list_files", `{"pattern":"["}`, failure, "malformed")
+	r.expect(run, "list_files", `{"path":"a"}`, failure, "is a file")
+}

@@ -108,6 +108,7 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		`x: {description: d, command: ["{{a}}"], arguments: {a: {}}}`:                         "the program cannot",
 		`x: {description: d, command: [bash, -ec, "ls {{a}}"], arguments: {a: {}}}`:           "run as code",
 		`x: {description: d, http: {url: "https://a.test{{a}}/"}, arguments: {a: {}}}`:        "before any argument",
+		`x: {description: d, http: {url: "ftp://a.test/"}}`:                                   "must start like",
 		`x: {description: d, http: {url: "https://a.test/"}, arguments: {a: string}}`:         "needs a JSON Schema",
 		`x: {description: d, http: {url: "https://a.test/"}, sandbox: {hosts: [other.test]}}`: "sandbox does not apply",
 	} {

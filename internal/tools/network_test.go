@@ -70,6 +70,10 @@ func TestDeclaredRequestEscapesEachArgumentForItsPlace(t *testing.T) {
 		switch r.URL.Path {
 		case "/items/missing":
 			http.Error(w, "no such item", http.StatusNotFound)
+		case "/items/broken":
+			w.WriteHeader(http.StatusBadGateway)
+		case "/items/moved":
+			http.Redirect(w, r, "/items/elsewhere", http.StatusTemporaryRedirect)
 		case "/items/dropped":
 			panic(http.ErrAbortHandler)
 		default:
@@ -92,9 +96,20 @@ tools:
 	r.expect("", "put", `{"id":"a","note":"x\r\nHost: y"}`, failure, "one line")
 	r.expect("", "put", `{"id":"missing"}`, failure, "no such item")
 	r.expect("", "put", `{"id":"dropped"}`, countersign.Unknown, "")
-	if requests.Load() != 3 {
+	r.expect("", "put", `{"id":"broken"}`, countersign.Unknown, "")
+	r.expect("", "put", `{"id":"moved"}`, countersign.Unknown, "")
+	r.expect("", "put", `{"id":"."}`, failure, "id is part of a path")
+	r.expect("", "put", `{"id":""}`, failure, "id is part of a path")
+	if requests.Load() != 5 {
 		t.Errorf("%d requests", requests.Load())
 	}
+}
+
+func TestAWriteThatNeverConnectedIsAFailureAndNotUnknown(t *testing.T) {
+	untrusted := httptest.NewTLSServer(http.NotFoundHandler())
+	defer untrusted.Close()
+	r := newRig(t, fmt.Sprintf(`tools: {put: {description: d, risk: reversible, http: {method: PUT, url: %q}}}`, untrusted.URL))
+	r.expect("", "put", `{}`, failure, "no trusted connection")
 }
 
 // A mailbox is an SMTP session that reports each message.

@@ -139,9 +139,9 @@ func TestNothingIsAppliedWithoutItsRecord(t *testing.T) {
 func TestDangerousChangesAreNeverApplied(t *testing.T) {
 	m := manager(t, "touch a .mcp.json")
 	work(t, m, "r", `mkdir -p .git/hooks state; touch .git/hooks/x .env state/db; rm .mcp.json; mkfifo pipe
-		ln -s ../x up; ln -s /x abs; ln -s .env env; ln -s . here; ln -s here/.. sly; ln -s a fine`)
+		ln -s ../x up; ln -s /x abs; ln -s .env env; ln -s . here; ln -s here/.. sly; ln -s a fine; touch "$(printf 'z\033')"`)
 	_, summary := diff(t, m, "r")
-	equal(t, summary, "add fine, add here, skip .env, skip .git/hooks/x, skip .mcp.json, skip abs, skip env, skip pipe, skip sly, skip state/db, skip up")
+	equal(t, summary, "add fine, add here, skip .env, skip .git/hooks/x, skip .mcp.json, skip abs, skip env, skip pipe, skip sly, skip state/db, skip up, skip z\x1b")
 }
 
 func TestTaintFollowsAppliedFilesUntilTrusted(t *testing.T) {
@@ -219,4 +219,27 @@ func TestApplyMakesTheSourceEqualTheWorkspace(t *testing.T) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
+}
+
+func TestOnlyAnOrdinaryFolderIsASource(t *testing.T) {
+	dir := t.TempDir()
+	sh(t, dir, "mkdir -p .ssh hidden/project; touch file")
+	for _, source := range []string{".ssh", "hidden/project", "file"} {
+		if _, err := New(Options{Source: dir + "/" + source, Dir: dir + "/state", Hide: []string{dir + "/hidden"}}); err == nil {
+			t.Errorf("%s was accepted", source)
+		}
+	}
+}
+
+func TestAFileThatChangesDuringAnApplyIsNotApplied(t *testing.T) {
+	m := manager(t, "")
+	dir := strings.TrimSpace(work(t, m, "r", "echo seen > a; pwd"))
+	d, _ := diff(t, m, "r")
+	_, err := m.Apply(t.Context(), "r", Decision{Digest: d.Digest, Record: func(*Diff) error {
+		return os.WriteFile(dir+"/a", []byte("unseen"), 0o644)
+	}})
+	if !errors.Is(err, ErrConflict) {
+		t.Error(err)
+	}
+	sh(t, m.source, "test ! -e a")
 }
