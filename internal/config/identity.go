@@ -90,6 +90,9 @@ func (c *Config) CheckExposed(setting string) error {
 		"add `tls: {cert: FILE, key: FILE}` under listen, or `behind_proxy: true` if a proxy in front ends TLS")
 }
 
+// Guessable reports whether the caller has a token of under 16 bytes.
+func (c Caller) Guessable() bool { return c.Token != "" && len(c.Token) < 16 }
+
 func (c *Config) checkIdentity() (problems []error) {
 	refuse := func(fault bool, setting, text string) {
 		if fault {
@@ -97,6 +100,7 @@ func (c *Config) checkIdentity() (problems []error) {
 		}
 	}
 	people, agents := c.Identity.Console, c.Identity.Agents
+	public := c.Listen.BehindProxy
 	for _, l := range []struct {
 		setting, address, url string
 		provider              bool
@@ -104,6 +108,7 @@ func (c *Config) checkIdentity() (problems []error) {
 		host, _, err := net.SplitHostPort(l.address)
 		// A host name is judged once it has been resolved.
 		exposed := err == nil && (host == "" || net.ParseIP(host) != nil && !isLoopback(host))
+		public = public || exposed
 		if err := c.CheckExposed(l.setting); exposed && err != nil {
 			problems = append(problems, err)
 		}
@@ -113,6 +118,7 @@ func (c *Config) checkIdentity() (problems []error) {
 	refuse(c.Listen.AgentsURL != "" && (!isHTTP(c.Listen.AgentsURL) || strings.Count(strings.TrimSuffix(c.Listen.AgentsURL, "/"), "/") != 2),
 		"listen.agents_url", "write the scheme and host alone, such as https://gate.example.com")
 	for i, caller := range c.Callers {
+		refuse(public && caller.Guessable(), item("callers", i), "its token is short enough to guess, and a listener is open to the network; make one with `openssl rand -hex 24`")
 		refuse(strings.HasPrefix(caller.Name, JWTPrefix), item("callers", i), "names that start with "+JWTPrefix+" are for agents from identity.agents; choose another")
 		refuse(caller.User == AnyUser && (slices.Contains(caller.Roles, "approver") || slices.Contains(caller.Roles, "admin")),
 			item("callers", i), `only an agent or a harness can name its user; remove user: "*"`)

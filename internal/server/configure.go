@@ -97,7 +97,7 @@ func (s *Server) configure(ctx context.Context, cfg *config.Config) error {
 		s.log.Warn(ObserveWarning)
 	}
 	for _, caller := range cfg.Callers {
-		if caller.Token != "" && len(caller.Token) < minTokenBytes {
+		if caller.Guessable() {
 			s.log.Warn("this caller's token is short enough to guess; make one with `openssl rand -hex 24`", "caller", caller.Name)
 		}
 	}
@@ -107,8 +107,6 @@ func (s *Server) configure(ctx context.Context, cfg *config.Config) error {
 	}
 	return errors.Join(errs...)
 }
-
-const minTokenBytes = 16
 
 // ObserveWarning is said wherever a person might think that calls are guarded.
 const ObserveWarning = "OBSERVE MODE: rules, taint and budgets stop nothing, and nobody is asked. Remove `mode: observe` to enforce them."
