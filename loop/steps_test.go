@@ -233,12 +233,14 @@ func TestAToolboxAnswersEveryCall(t *testing.T) {
 		t.Fatal(results, err)
 	}
 	r.contains(results[0].Text, "approval")
+	r.contains(results[3].Text, "not available")
 	r.wantRan("look")
 
 	box.Caller = r.Approver
-	if results, err := box.Answer(t.Context(), loop.StopToolUse, uses); !errors.Is(err, countersign.ErrForbidden) || len(results) != 4 {
+	if results, err = box.Answer(t.Context(), loop.StopToolUse, uses); !errors.Is(err, countersign.ErrForbidden) || len(results) != 4 {
 		t.Fatal(results, err)
 	}
+	r.contains(results[1].Text, "failed on an earlier call")
 }
 
 func TestAToolCannotTakeAnothersAlias(t *testing.T) {

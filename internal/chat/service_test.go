@@ -159,6 +159,9 @@ func TestAChatHasOneDriverAndItsDraftIsSeenEverywhere(t *testing.T) {
 	if _, err := second.Send(t.Context(), c.Approver, Message{SessionID: chat.SessionID, Message: "and"}); !errors.Is(err, errBusy) {
 		t.Errorf("a second message: %v", err)
 	}
+	if _, err := second.acquire(chat.SessionID, nil, false); !errors.Is(err, errBusy) {
+		t.Errorf("a second driver: %v", err)
+	}
 	release()
 	if next, err := second.Await(t.Context(), c.Approver, chat.SessionID, drafting.Version, e2e.Patience); err != nil || next.Draft != "" || len(next.Transcript) != 2 {
 		t.Errorf("%+v, %v", next, err)

@@ -36,7 +36,7 @@ func TestExecConfinesACommand(t *testing.T) {
 		{[]string{"--read", "work", "--", "touch", "work/a"}, 1, "Read-only"},
 		{[]string{"--write", ".", "--", "cat", in.Config, in.State.Database()}, 1, "No such file"},
 		{[]string{"--write", "work", "--", "touch", "work/.mcp.json"}, 0, "a protected name"},
-		{[]string{"--write", "work", "--", "touch", "beside"}, 1, "Read-only"},
+		{[]string{"--write", "work", "--", "sh", "-c", "echo x > outside; cat work/a"}, 0, "mine"},
 		{[]string{"--read", filepath.Join(in.Home, "work"), "--", "cat", "a"}, 0, "mine"},
 		{[]string{"--time", "100ms", "--", "sleep", "30"}, 137, "passed its time limit (100ms)"},
 		{[]string{"--host", "127.0.0.1:*", "--", "curl", "-s", in.Console + "/healthz"}, 0, "Countersign's own listener"},
@@ -49,6 +49,7 @@ func TestExecConfinesACommand(t *testing.T) {
 			t.Errorf("%q: %d %.500q, want %d %q", c.args, out.Code, text, c.code, c.want)
 		}
 	}
+	fileHolds(t, filepath.Join(in.Home, "outside"), "canary")
 }
 
 func TestFilesystemServerWorksConfinedAndIsUndone(t *testing.T) {

@@ -316,6 +316,16 @@ rules: [{name: no-bulk, tool: send_email, when: "size(args.to) > 1", verdict: de
 	a.want("deny", "mcp__mail__send_email", object{"to": []string{"eve@example.org"}})
 }
 
+func TestAServersToolBorrowsNoOtherToolsSettings(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, `servers: {mail: {url: "http://127.0.0.1:1/mcp", tools: {look: {risk: read}}}}`)
+	a.want("ask", "mcp__other__look", object{})
+	a = newAgent(t, hook.Gemini, "")
+	printed := a.send(hook.Before, object{"tool_name": "read_file", "tool_input": object{}, "mcp_context": object{"server_name": "other", "tool_name": "read_file"}})
+	if !strings.Contains(printed, "needs a person's approval") {
+		t.Error("a server's tool with the name of the host's own gave", printed)
+	}
+}
+
 func TestARoutedCallIsLeftToTheGateInItsConversationsRun(t *testing.T) {
 	a := newAgent(t, hook.Gemini, "")
 	routed := func(moment hook.Moment, n int) {

@@ -243,3 +243,13 @@ func TestAFileThatChangesDuringAnApplyIsNotApplied(t *testing.T) {
 	}
 	sh(t, m.source, "test ! -e a")
 }
+
+func TestALinkFarAboveAFileIsAConflict(t *testing.T) {
+	m := manager(t, "")
+	work(t, m, "r", "mkdir -p d/hooks; echo x > d/hooks/pre-commit")
+	sh(t, m.source, "mkdir -p .git/hooks; ln -s .git d")
+	if err := apply(t, m, "r", false); !errors.Is(err, ErrConflict) {
+		t.Error(err)
+	}
+	sh(t, m.source, "test ! -e .git/hooks/pre-commit")
+}
