@@ -137,3 +137,13 @@ func TestAPersonDecidesOnlyWhatIsDoneForThem(t *testing.T) {
 	want(t, uma.send(http.MethodPost, "/v1/approvals/"+id, decision), 200)
 	want(t, uma.get("/v1/calls/"+id+"?wait=60s"), 200, `"status":"ok"`, `"by":"uma@acme.example"`)
 }
+
+func TestASignInEndsAfterTheConfiguredTime(t *testing.T) {
+	t.Parallel()
+	config := identitytest.New(t).Config()
+	in := e2e.Serve(t, config)
+	b := newBrowser(t, in.Console)
+	want(t, b.signOn("vic", "approvers"), 200)
+	in.Configure(strings.Replace(config, "title: Acme", "session: 1s", 1))
+	e2e.Eventually(t, "the session ends", func() bool { return b.get("/v1/me").Status == 401 })
+}
