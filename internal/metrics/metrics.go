@@ -1,10 +1,9 @@
-// Package metrics counts what the gate commits, for Prometheus. It writes the
-// text format itself, because linking Prometheus's client costs every server
-// over a megabyte of memory.
+// Package metrics counts what the gate commits, for Prometheus.
 package metrics
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/countersign-dev/countersign/internal/audit"
@@ -17,34 +16,12 @@ type Meter struct {
 	// On says whether to count. While it is off, the meter adds nothing to a step.
 	On atomic.Bool
 
-	families                                                    []*family
-	calls, outcomes, observed, decisions, taints, tokens, spend *family
-	notices, failures, ran, waited                              *family
+	instruments func() *instruments
 }
 
-// New returns a meter that is off.
+// New returns a meter that is off. It sets nothing up until it is first used.
 func New(store ledger.Store) *Meter {
-	m := &Meter{Store: store}
-	define := func(name, help string, labels ...string) *family {
-		f := &family{name: "countersign_" + name, help: help, labels: labels}
-		m.families = append(m.families, f)
-		return f
-	}
-	m.calls = define("calls_total", "Calls, by their first verdict.", "tenant", "tool", "verdict")
-	m.outcomes = define("outcomes_total", "Calls that ended, by their status.", "tenant", "tool", "status")
-	m.observed = define("observed_total", "Calls that observe mode did not stop, by the verdict that would have.", "tenant", "tool", "verdict")
-	m.decisions = define("decisions_total", "Decisions by people.", "tenant", "decision")
-	m.taints = define("taints_total", "Runs that a result tainted.", "tenant", "tool")
-	m.tokens = define("model_tokens_total", "Model tokens used.", "tenant")
-	m.spend = define("spend_total", "Tool prices and model usage, in the unit of the prices.", "tenant")
-	m.notices = define("notifications_total", "Attempts to notify, by how they ended.", "channel", "outcome")
-	m.failures = define("store_failures_total", "Steps that the store could not commit.")
-	m.failures.add(0, labels{})
-	m.ran = define("tool_duration_seconds", "How long tools ran.", "tool")
-	m.ran.bounds = []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 60, 600}
-	m.waited = define("approval_wait_seconds", "How long calls waited for a decision.", "tenant")
-	m.waited.bounds = []float64{5, 15, 45, 120, 600, 3600, 4 * 3600, 24 * 3600}
-	return m
+	return &Meter{Store: store, instruments: sync.OnceValue(newInstruments)}
 }
 
 // Update implements [ledger.Store].
@@ -65,22 +42,22 @@ func (m *Meter) counting(ctx context.Context, locks []string, step func(ledger.T
 	})
 	if err != nil {
 		if err != refused { //nolint:errorlint // A store returns a step's own error as it is.
-			m.failures.add(1, labels{})
+			m.instruments().failures.Inc()
 		}
 		return err
 	}
 	for _, e := range entries {
-		m.count(e)
+		m.instruments().count(e)
 	}
 	return nil
 }
 
-func (m *Meter) count(e *audit.Entry) {
+func (m *instruments) count(e *audit.Entry) {
 	if e.Tokens > 0 {
-		m.tokens.add(float64(e.Tokens), labels{e.Tenant})
+		m.tokens.with(e.Tenant).Add(float64(e.Tokens))
 	}
 	if e.Cost > 0 {
-		m.spend.add(float64(e.Cost)/1e6, labels{e.Tenant})
+		m.spend.with(e.Tenant).Add(float64(e.Cost) / 1e6)
 	}
 	if e.Call == "" || e.Event == audit.EventJoin || e.Event == audit.EventSettle {
 		return
@@ -90,21 +67,21 @@ func (m *Meter) count(e *audit.Entry) {
 		tool = "" // a name that the model made up
 	}
 	if e.DurationMS > 0 {
-		m.ran.add(e.DurationMS/1000, labels{tool})
+		m.ran.with(tool).Observe(e.DurationMS / 1000)
 	}
 	if e.Taints {
-		m.taints.add(1, labels{e.Tenant, tool})
+		m.taints.with(e.Tenant, tool).Inc()
 	}
 	if e.Kind != "" { // the gate's own call
 		return
 	}
 	if !status.Decidable() && status != ledger.Running {
-		m.outcomes.add(1, labels{e.Tenant, tool, e.Status})
+		m.outcomes.with(e.Tenant, tool, e.Status).Inc()
 	}
 	switch e.Event {
 	case audit.EventCall:
-		if m.calls.add(1, labels{e.Tenant, tool, e.Verdict}); e.Observed != "" {
-			m.observed.add(1, labels{e.Tenant, tool, e.Observed})
+		if m.calls.with(e.Tenant, tool, e.Verdict).Inc(); e.Observed != "" {
+			m.observed.with(e.Tenant, tool, e.Observed).Inc()
 		}
 	case audit.EventDecision:
 		decision := "approve"
@@ -113,17 +90,14 @@ func (m *Meter) count(e *audit.Entry) {
 		} else if e.Override {
 			decision = "override"
 		}
-		m.decisions.add(1, labels{e.Tenant, decision})
-		m.waited.add(float64(e.WaitedMS)/1000, labels{e.Tenant})
+		m.decisions.with(e.Tenant, decision).Inc()
+		m.waited.with(e.Tenant).Observe(float64(e.WaitedMS) / 1000)
 	}
 }
 
 // Notified counts an attempt to notify.
-func (m *Meter) Notified(channel, outcome string) { m.notices.add(1, labels{channel, outcome}) }
-
-// Write adds all that has been counted to a page.
-func (m *Meter) Write(p *Page) {
-	for _, f := range m.families {
-		f.write(p)
+func (m *Meter) Notified(channel, outcome string) {
+	if m.On.Load() {
+		m.instruments().notices.with(channel, outcome).Inc()
 	}
 }

@@ -3,9 +3,7 @@ package server
 import (
 	"context"
 	"crypto/subtle"
-	"io"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/countersign-dev/countersign"
@@ -40,11 +38,13 @@ func (s *Server) newGate(cfg *config.Config, opts countersign.Options) (*counter
 
 	var tracer *tracing.Tracer
 	if cfg.Traces != nil {
-		tracer = tracing.New(*cfg.Traces, s.opts.Version, s.log)
+		if tracer, err = tracing.New(*cfg.Traces, s.opts.Version, s.log); err != nil {
+			return nil, err
+		}
 		opts.Tracer, s.onClose = tracer, append(s.onClose, tracer.Close)
 		s.agents.wrap, s.console.wrap = tracing.Continue, tracing.Continue
 	}
-	s.console.mux.Handle("GET /metrics", &scrapes{s, meter, tracer, time.Now()})
+	s.console.mux.Handle("GET /metrics", &scrapes{s, meter, tracer})
 
 	gate, err := countersign.New(opts)
 	s.logGate.Store(gate)
@@ -54,9 +54,8 @@ func (s *Server) newGate(cfg *config.Config, opts countersign.Options) (*counter
 // scrapes answers Prometheus.
 type scrapes struct {
 	*Server
-	meter   *metrics.Meter
-	tracer  *tracing.Tracer
-	started time.Time
+	meter  *metrics.Meter
+	tracer *tracing.Tracer
 }
 
 func (s *scrapes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -69,46 +68,30 @@ func (s *scrapes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		(&auth.Refusal{Status: http.StatusUnauthorized, Message: "send the config's metrics.token as a bearer token"}).ServeHTTP(w, r)
 		return
 	}
-	var p metrics.Page
-	s.meter.Write(&p)
-	s.gauges(r.Context(), &p)
-	w.Header().Set("Content-Type", metrics.ContentType)
-	_, _ = io.WriteString(w, p.String())
+	s.meter.Handler(s.read(r.Context())).ServeHTTP(w, r)
 }
 
-func (s *scrapes) gauges(ctx context.Context, p *metrics.Page) {
-	gauge := func(name, help string, value float64, labels ...string) {
-		p.Family(name, "gauge", help)
-		p.Sample(value, labels...)
-	}
+func (s *scrapes) read(ctx context.Context) (now metrics.Reading) {
 	truth := map[bool]float64{true: 1}
 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	counts, err := s.Store.Waiting(ctx, "", "")
-	gauge("countersign_store_up", "Whether the store answered this scrape.", truth[err == nil])
-	p.Family("countersign_inbox_calls", "gauge", "Calls that need a person, in the whole store.")
+	now.Gauge("store_up", "Whether the store answered this scrape.", truth[err == nil], nil)
 	for _, status := range []ledger.Status{ledger.Pending, ledger.Blocked, ledger.Unknown} {
 		if err == nil {
-			p.Sample(float64(counts[status]), "status", string(status))
+			now.Gauge("inbox_calls", "Calls that need a person, in the whole store.", float64(counts[status]), map[string]string{"status": string(status)})
 		}
 	}
-	p.Family("countersign_server_up", "gauge", "Whether an MCP server is up.")
 	for _, server := range s.upstreams.health() {
-		p.Sample(truth[server.State == "up"], "server", server.Name)
+		now.Gauge("server_up", "Whether an MCP server is up.", truth[server.State == "up"], map[string]string{"server": server.Name})
 	}
 	if s.tracer != nil {
-		p.Family("countersign_spans_dropped_total", "counter", "Spans that the collector did not take.")
-		p.Sample(float64(s.tracer.Dropped.Load()))
+		now.Counter("spans_dropped_total", "Spans that the collector did not take.", float64(s.tracer.Dropped()))
 	}
-	gauge("countersign_config_ok", "Whether the config file as it stands is in force.", truth[s.configError.Load() == nil])
-	gauge("countersign_build_info", "The version that is running.", 1, "version", s.opts.Version)
-
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	gauge("go_goroutines", "Goroutines that exist.", float64(runtime.NumGoroutine()))
-	gauge("go_memstats_heap_inuse_bytes", "Bytes of heap in use.", float64(memory.HeapInuse))
-	gauge("process_start_time_seconds", "When the server started, since the Unix epoch.", float64(s.started.Unix()))
+	now.Gauge("config_ok", "Whether the config file as it stands is in force.", truth[s.configError.Load() == nil], nil)
+	now.Gauge("build_info", "The version that is running.", 1, map[string]string{"version": s.opts.Version})
+	return now
 }
 
 // probeTimeout is how long the store has to answer a probe or a scrape.

@@ -126,9 +126,9 @@ func TestMetricsCountWhatWasCommittedAndNeedTheirOwnToken(t *testing.T) {
 	for line := range strings.Lines(`calls_total{tenant="acme",tool="save",verdict="allow"} 1
 calls_total{tenant="acme",tool="erase",verdict="ask"} 1
 calls_total{tenant="acme",tool="send",verdict="block"} 1
-outcomes_total{tenant="acme",tool="",status="invalid"} 1
-outcomes_total{tenant="acme",tool="erase",status="ok"} 1
-decisions_total{tenant="acme",decision="approve"} 1
+outcomes_total{status="invalid",tenant="acme",tool=""} 1
+outcomes_total{status="ok",tenant="acme",tool="erase"} 1
+decisions_total{decision="approve",tenant="acme"} 1
 taints_total{tenant="acme",tool="read_page"} 1
 tool_duration_seconds_count{tool="save"} 1
 approval_wait_seconds_count{tenant="acme"} 1
@@ -141,19 +141,21 @@ server_up{server="office"} 1
 	lacks(t, page, "made_up")
 }
 
-// spans returns what a collector's own decoder makes of the exports, by span id.
-func (s *sink) spans(t *testing.T) map[string]ptrace.Span {
-	spans := map[string]ptrace.Span{}
+// spans returns what a collector's own decoder makes of the exports: by span id, and all of it as JSON.
+func (s *sink) spans(t *testing.T) (spans map[string]ptrace.Span, exported string) {
+	spans = map[string]ptrace.Span{}
 	for _, body := range s.got("/v1/traces") {
-		traces, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces([]byte(body))
+		traces, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces([]byte(body))
 		if err != nil {
 			t.Fatal(err)
 		}
+		text, _ := new(ptrace.JSONMarshaler).MarshalTraces(traces)
+		exported += string(text)
 		for _, span := range traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().All() {
 			spans[span.SpanID().String()] = span
 		}
 	}
-	return spans
+	return spans, exported
 }
 
 func TestTheCallersTraceGoesOnThroughApprovalToTheServer(t *testing.T) {
@@ -194,7 +196,7 @@ func TestTheCallersTraceGoesOnThroughApprovalToTheServer(t *testing.T) {
 	is(t, "invalid", post("/v1/calls", `{"tool":"made_up","arguments":{}}`, "Traceparent", "nonsense"))
 	in.Stop()
 
-	spans := s.spans(t)
+	spans, exported := s.spans(t)
 	for digit, got := range map[string]upstream{"1": approved, "2": inMeta, "4": inHeader} {
 		same(t, got.header, got.meta)
 		run, ok := spans[strings.Split(got.meta+"---", "-")[2]]
@@ -210,7 +212,6 @@ func TestTheCallersTraceGoesOnThroughApprovalToTheServer(t *testing.T) {
 	}
 	same(t, approved.state, "a=b")
 	has(t, unsampled.meta, strings.Repeat("5", 32))
-	exported := strings.Join(s.got("/v1/traces"), "")
 	has(t, exported, `"call wipe"`, `"execute_tool wipe"`, `"pending"`, `"invalid"`)
 	lacks(t, exported, strings.Repeat("3", 32), strings.Repeat("5", 32), "the plans", "made_up")
 }

@@ -1,17 +1,16 @@
 // Package tracing makes OpenTelemetry spans of calls, and continues the caller's
-// trace. It takes W3C trace context from OpenTelemetry's API, and leaves out its
-// SDK and exporters, which bring in gRPC and would cost every server memory.
+// trace.
 package tracing
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	chance "math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -50,26 +49,39 @@ func (*carrier) Keys() []string { return propagation.TraceContext{}.Fields() }
 
 // begin starts a span under the one that from names, or else the context's. It
 // returns the context and meta with the new span in that place.
-func (t *Tracer) begin(ctx context.Context, meta, from json.RawMessage, kind trace.SpanKind) (context.Context, json.RawMessage, *span) {
-	parent := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(ctx, open(from)))
-	s := &span{Kind: kind, Start: time.Now().UnixNano()}
-	if parent.IsValid() {
-		s.Parent = parent.SpanID().String()
-	} else {
-		var id trace.TraceID
-		_, _ = rand.Read(id[:])
-		parent = parent.WithTraceID(id).WithTraceFlags(trace.TraceFlags(0).WithSampled(chance.IntN(100) < t.percent))
-	}
-	var id trace.SpanID
-	_, _ = rand.Read(id[:])
-	s.Trace, s.ID, s.State, s.sampled = parent.TraceID().String(), id.String(), parent.TraceState().String(), parent.IsSampled()
-
-	ctx = trace.ContextWithSpanContext(ctx, parent.WithSpanID(id).WithRemote(false))
+func (t *Tracer) begin(ctx context.Context, meta, from json.RawMessage, kind trace.SpanKind) (context.Context, json.RawMessage, trace.Span) {
+	ctx, s := t.tracer.Start(propagation.TraceContext{}.Extract(ctx, open(from)), "", trace.WithSpanKind(kind))
 	c := open(meta)
 	c.Members = c.Delete("tracestate") // it may be that of a parent which was not used
 	propagation.TraceContext{}.Inject(ctx, c)
 	return ctx, c.Append(nil), s
 }
+
+// end names a span, whose tool is not known to exist until now, and sends it.
+func (t *Tracer) end(s trace.Span, name string, failed bool, attributes []attribute.KeyValue) {
+	if !s.IsRecording() || !t.collector.admit() {
+		return
+	}
+	s.SetName(text(name))
+	s.SetAttributes(attributes...)
+	if failed {
+		s.SetStatus(codes.Error, "")
+	}
+	s.End()
+}
+
+// attributes takes pairs of key and value, and leaves out the empty ones.
+func attributes(pairs ...string) (all []attribute.KeyValue) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			all = append(all, attribute.String(pair[0], text(pair[1])))
+		}
+	}
+	return all
+}
+
+// text makes a string valid UTF-8, without which its whole batch could not be encoded.
+func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 // Call implements [countersign.Tracer].
 func (t *Tracer) Call(ctx context.Context, caller countersign.Caller, meta json.RawMessage) (json.RawMessage, func(string, countersign.Result, error)) {

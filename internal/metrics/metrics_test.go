@@ -1,8 +1,9 @@
 package metrics
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
@@ -12,15 +13,16 @@ import (
 func TestLabelValuesStayTextAndAreBounded(t *testing.T) {
 	const odd = "a\"} 1\nforged{b=\"\\"
 	m := New(nil)
-	m.ran.add(0.1, labels{odd})
-	m.ran.add(700, labels{odd})
+	m.instruments().ran.with(odd).Observe(0.1)
+	m.instruments().ran.with(odd).Observe(700)
+	m.instruments().taints.with("acme", "not text \xff").Inc()
 	for i := range 2 * maxSeries {
-		m.calls.add(1, labels{"acme", strconv.Itoa(i), "allow"})
+		m.instruments().calls.with("acme", strconv.Itoa(i), "allow").Inc()
 	}
-	var p Page
-	m.Write(&p)
+	page := httptest.NewRecorder()
+	m.Handler(nil).ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(p.String()))
+	families, err := parser.TextToMetricFamilies(page.Body)
 	if err != nil {
 		t.Fatal(err)
 	}
