@@ -89,6 +89,8 @@ func TestRequestsFromOtherSitesAreRefused(t *testing.T) {
 		{local, "POST", "localhost:7412", []string{"Origin", "null"}, 403},
 		{local, "POST", "localhost:7412", []string{"Origin", "http://localhost:7412", "Origin", "https://other.test"}, 403},
 		{local, "POST", "localhost:7412", []string{"Sec-Fetch-Site", "same-site"}, 403},
+		{local, "POST", "localhost:7412", []string{"Sec-Fetch-Site", "cross-site"}, 403},
+		{named, "POST", "gate.test", []string{"Origin", "https://gate.test"}, 200},
 		{named, "POST", "192.0.2.1:7412", nil, 200},
 		{named, "POST", "Gate.test", []string{"Origin", "https://app.test"}, 200},
 		{named, "POST", "gate.test", []string{"Origin", "https://app.test.other.test"}, 403},
