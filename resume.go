@@ -35,6 +35,11 @@ func (g *Gate) resume(ctx context.Context, rec *ledger.Call, t *tool) (*attempt,
 		turn.(*sync.Mutex).Lock()
 		defer turn.(*sync.Mutex).Unlock()
 		if !rec.Hosted {
+			// The wait may have been long enough for the tool to change or go.
+			t = g.registry.find(rec.Tool)
+			if t == nil {
+				return nil, nil
+			}
 			if taken, err := g.takeTurn(ctx, rec); !taken {
 				return nil, err
 			}
@@ -55,14 +60,11 @@ func (g *Gate) resume(ctx context.Context, rec *ledger.Call, t *tool) (*attempt,
 func (g *Gate) revisit(ctx context.Context, rec *ledger.Call, t *tool, arguments []byte) (*attempt, error) {
 	a := &attempt{gate: g, set: g.settings.Load(), tool: t, rec: *rec, approved: rec.Digest}
 	a.scrubber = a.set.scrubber.For(rec.Tool)
+	var err error
 	if arguments != nil {
 		a.rec.Preview = ""
-	}
-	var err error
-	if arguments == nil {
-		if arguments, err = g.storedArguments(rec); err != nil {
-			return nil, err
-		}
+	} else if arguments, err = g.storedArguments(rec); err != nil {
+		return nil, err
 	}
 	if a.call.Meta, err = g.unseal(rec.ID, rec.Meta); err != nil {
 		return nil, err

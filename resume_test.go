@@ -140,3 +140,25 @@ func TestARepeatDoesNotFailOnWhatTheFirstCallRemoved(t *testing.T) {
 	equal(t, g.Want(cs.OK, "", "remove", `{}`).ID, id)
 	equal(t, calls(), before) // nor does it look anything up
 }
+
+func TestACallThatWaitedForItsTurnMeetsItsToolAsItIsThen(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{})
+	release := make(chan struct{})
+	slow := spy{answer: func(context.Context, cs.Request) (cs.Output, error) {
+		<-release
+		return cs.Output{}, nil
+	}}
+	def := remove
+	def.Preview = func(context.Context, cs.Request) (string, error) { return "it goes", nil }
+	check(t, g.SetTools(ctx, "s", []cs.Tool{served(&slow, def, "Removes one.", anyObject)}))
+	var last string
+	for _, arguments := range []string{`{"n":1}`, `{"n":2}`} {
+		rec := g.Show(g.Want(cs.Pending, "", "remove", arguments).ID)
+		last = must(g.Decide(ctx, g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest})).ID
+		eventually(t, func() bool { return slow.runs() == 1 })
+	}
+	check(t, g.SetTools(ctx, "s", []cs.Tool{served(&slow, def, "Removes all.", anyObject)}))
+	close(release)
+	equal(t, g.Show(last).Rule, "tool-changed")
+	slow.want(t, 1)
+}
