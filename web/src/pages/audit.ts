@@ -49,14 +49,10 @@ export default class Audit {
   });
   protected readonly chips = computed(() => linked.filter((name) => this.params().has(name)));
   protected readonly pages = new Pages(this.filter);
+  /** One call or run is read from its start, which the server finds at once however long the log is. */
+  private readonly order = computed(() => (this.params().has('call') || this.params().has('run') ? 'oldest' : 'newest'));
   protected readonly log = query(
-    () => ({
-      ...this.filter(),
-      cursor: this.pages.cursor(),
-      limit: pageSize,
-      // A call's id says where its records begin, however much has been logged since.
-      order: this.filter().call ? ('oldest' as const) : undefined,
-    }),
+    () => ({ ...this.filter(), order: this.order(), cursor: this.pages.cursor(), limit: pageSize }),
     async (query, signal) => {
       let page = await this.api.get('/v1/audit', { query, signal });
       for (let n = 1; !page.records.length && page.next && n < mostStretches; n++) {

@@ -7,7 +7,7 @@ import { Badge } from '../../call/badge';
 import { Undo } from '../../call/undo';
 import { gist, look, pageOf, sentence, who } from '../../call/words';
 import { Dialog, type Fields } from '../../ui/dialog';
-import { count, moment, span, words } from '../../ui/format';
+import { count, day, moment, span, words } from '../../ui/format';
 import { Icon } from '../../ui/icon';
 import { Meter } from '../../ui/meter';
 import { Empty, Note, Problem } from '../../ui/note';
@@ -58,6 +58,7 @@ export default class RunPage {
 
   protected readonly gist = gist;
   protected readonly look = look;
+  protected readonly day = day;
   protected readonly moment = moment;
   protected readonly pageOf = pageOf;
   protected readonly sentence = sentence;
