@@ -198,3 +198,10 @@ func TestALookUpsPriceIsCharged(t *testing.T) {
 		g.Want(want, "", "save", fmt.Sprintf(`{"n":%d}`, i))
 	}
 }
+
+func TestARuleOnARunsCountersHoldsUnderRaces(t *testing.T) {
+	var tool spy
+	g := gatetest.New(t, cs.Policy{Rules: []cs.Rule{{When: "run.calls >= 7", Verdict: cs.Deny}}}, tool.tool(save))
+	together(60, func(i int) { g.Do("", "save", fmt.Sprintf(`{"n":%d}`, i)) })
+	tool.want(t, 7)
+}

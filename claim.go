@@ -128,7 +128,7 @@ func (a *attempt) advance(tx ledger.Tx, rec *ledger.Call) (claimed bool, err err
 	in := a.in
 	if rec.Status != Invalid && rec.Status != Denied {
 		in.Run = a.view(run, root)
-		if !a.set.rules.Agrees(a.in.Run, in.Run) || root.Epoch != a.root.Epoch {
+		if !a.set.rules.Agrees(&a.in, in.Run) || root.Epoch != a.root.Epoch {
 			return false, errStale
 		}
 		if err := g.loadLimits(tx, &in, root); err != nil {

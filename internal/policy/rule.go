@@ -174,9 +174,27 @@ func (p *Policy) Forbids(caller Caller, server, tool string) bool {
 	})
 }
 
-// Agrees reports whether a decision made for one state of a run stands for
-// another, budgets apart.
-func (p *Policy) Agrees(a, b Run) bool {
-	return a.Tainted == b.Tainted && a.Private == b.Private &&
-		(!p.counts || a.Calls == b.Calls && a.ExternalCalls == b.ExternalCalls)
+// Agrees reports whether a decision made on in stands for another state of its
+// run, budgets apart. It is quick enough to ask inside a transaction.
+func (p *Policy) Agrees(in *Input, now Run) bool {
+	if in.Run.Tainted != now.Tainted || in.Run.Private != now.Private {
+		return false
+	}
+	if !p.counts || in.Run.Calls == now.Calls && in.Run.ExternalCalls == now.ExternalCalls {
+		return true
+	}
+	// In a busy run the counters have always moved, and seldom so as to matter.
+	later := *in
+	later.Run = now
+	return !slices.ContainsFunc(p.rulesFor(in.Server, in.Tool), func(r *rule) bool {
+		if r.when == nil || !r.when.counts {
+			return false
+		}
+		if r.when.loops {
+			return true
+		}
+		held, errThen := r.when.Holds(in)
+		holds, errNow := r.when.Holds(&later)
+		return held != holds || (errThen == nil) != (errNow == nil)
+	})
 }

@@ -24,9 +24,10 @@ func TestADecisionIsMadeAgainWhenWhatItReadHasChanged(t *testing.T) {
 		agrees bool
 	}{
 		{"true", called, true}, {"true", Run{Tainted: true}, false}, {"true", Run{Private: true}, false},
-		{"run.calls > 9 || false", called, false}, {"run.external_calls > 9", left, false}, {"run.calls > 9", Run{}, true},
+		{"run.calls > 0 || false", called, false}, {"run.external_calls > 0", left, false}, {"run.calls > 0", Run{}, true},
+		{"run.calls > 9", called, true}, {"1 / run.calls == 7", called, false}, {"[9].all(n, run.calls > n)", called, false},
 	} {
-		if p := compiled(t, Rule{When: c.when, Verdict: Deny}, Rule{Verdict: Ask}); p.Agrees(Run{}, c.now) != c.agrees {
+		if p := compiled(t, Rule{When: c.when, Verdict: Deny}, Rule{Verdict: Ask}); p.Agrees(&Input{}, c.now) != c.agrees {
 			t.Errorf("%+v", c)
 		}
 	}
