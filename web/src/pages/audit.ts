@@ -50,7 +50,9 @@ export default class Audit {
   protected readonly chips = computed(() => linked.filter((name) => this.params().has(name)));
   protected readonly pages = new Pages(this.filter);
   /** One call or run is read from its start, which the server finds at once however long the log is. */
-  private readonly order = computed(() => (this.params().has('call') || this.params().has('run') ? 'oldest' : 'newest'));
+  private readonly order = computed<'oldest' | 'newest'>(() =>
+    this.params().has('call') || this.params().has('run') ? 'oldest' : 'newest',
+  );
   protected readonly log = query(
     () => ({ ...this.filter(), order: this.order(), cursor: this.pages.cursor(), limit: pageSize }),
     async (query, signal) => {
