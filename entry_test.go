@@ -32,6 +32,11 @@ func (w *witnessed) Sync() {
 	w.Tx.Sync()
 }
 
+func (w *witnessed) SyncOwn() {
+	w.synced = true
+	w.Tx.SyncOwn()
+}
+
 func (w *witnessed) Append(e *audit.Entry) {
 	w.events = append(w.events, e.Event)
 	w.Tx.Append(e)
