@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// AnyUser, as a caller's user, lets it name the person in each request.
+	// AnyUser is the user of a caller that names the person in each request.
 	AnyUser = "*"
 	// JWTPrefix starts the name of every agent that a provider vouches for, and no other name.
 	JWTPrefix = "jwt:"
