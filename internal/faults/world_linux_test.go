@@ -52,7 +52,7 @@ func (w world) note(n string) {
 }
 
 // release lets the calls that were told to wait go on.
-func (w world) release() { world(w + ".released").note("") }
+func (w world) release() { (w + ".released").note("") }
 
 const (
 	floodSize = 20_000

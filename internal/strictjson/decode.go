@@ -19,10 +19,10 @@ import (
 const (
 	// MaxDepth is how deeply [Object] and [Value] let arrays and objects nest.
 	MaxDepth = 64
-	// MaxValues is how many values they decode, and MaxEntries how many members
-	// or elements one opened level may have. Each costs far more memory than the
-	// two bytes that it takes to write.
-	MaxValues  = 1_000_000
+	// MaxValues is how many values they decode. Each costs far more memory than
+	// the two bytes that it takes to write.
+	MaxValues = 1_000_000
+	// MaxEntries is how many members or elements one opened level may have.
 	MaxEntries = 250_000
 
 	// Exact arithmetic costs memory in proportion to these. Every float64 fits.
