@@ -55,7 +55,7 @@ func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (earlier, passed *ledger.
 
 // identical is join for the calls that have the same tool and arguments.
 func (a *attempt) identical(tx ledger.Tx) (earlier, passed *ledger.Call, err error) {
-	candidates, err := tx.Joinable(a.rec.Fingerprint)
+	candidates, err := tx.Joinable(a.rec.Fingerprint, a.rec.Run)
 	if err != nil {
 		return nil, nil, err
 	}

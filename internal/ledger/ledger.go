@@ -60,8 +60,9 @@ type Tx interface {
 	Call(id string) (*Call, error)
 	// Keyed returns the call that holds an idempotency key.
 	Keyed(key string) (*Call, error)
-	// Joinable returns the joinable calls with a fingerprint, the oldest first.
-	Joinable(fingerprint string) ([]*Call, error)
+	// Joinable returns the joinable calls with a fingerprint, the oldest first:
+	// those of a run's family, and any that are unknown or held by a node.
+	Joinable(fingerprint, run string) ([]*Call, error)
 	// Waiting counts the calls of a run's family that have a status that needs
 	// a person.
 	Waiting(run string, status Status) (int, error)

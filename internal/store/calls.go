@@ -80,11 +80,12 @@ func (b *batch) Keyed(key string) (*ledger.Call, error) {
 	return first(all(b.query, scanCall, selectCalls+` WHERE idempotency = ?`, key))
 }
 
-func (b *batch) Joinable(fingerprint string) ([]*ledger.Call, error) {
+func (b *batch) Joinable(fingerprint, run string) ([]*ledger.Call, error) {
 	if b.pipe.lacks(fingerprint) {
 		return nil, nil
 	}
-	return all(b.query, scanCall, selectCalls+` WHERE joinable = ? ORDER BY id`, fingerprint)
+	return all(b.query, scanCall, selectCalls+` WHERE joinable = ? AND (run = ? OR inbox = 'unknown' OR node IS NOT NULL) ORDER BY id`,
+		fingerprint, ledger.Root(run))
 }
 
 func (b *batch) Waiting(run string, status ledger.Status) (int, error) {

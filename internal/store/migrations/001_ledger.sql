@@ -54,7 +54,7 @@ CREATE INDEX calls_by_run ON calls (run, id);
 CREATE INDEX calls_in_inbox ON calls (id, tenant, person, inbox) WHERE inbox IS NOT NULL;
 CREATE INDEX calls_waiting ON calls (run, inbox) WHERE inbox IS NOT NULL;
 CREATE UNIQUE INDEX calls_by_key ON calls (idempotency) WHERE idempotency IS NOT NULL;
-CREATE INDEX calls_joinable ON calls (joinable) WHERE joinable IS NOT NULL;
+CREATE INDEX calls_joinable ON calls (joinable, run, inbox, node) WHERE joinable IS NOT NULL;
 CREATE INDEX calls_by_node ON calls (node) WHERE node IS NOT NULL;
 CREATE INDEX calls_due ON calls (due) WHERE due IS NOT NULL;
 CREATE INDEX calls_that_wrote ON calls (wrote, run, id) WHERE wrote IS NOT NULL;
