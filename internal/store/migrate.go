@@ -5,9 +5,10 @@ import (
 	"database/sql"
 	"embed"
 	"fmt"
+	"io/fs"
 	"strings"
 
-	"github.com/pressly/goose/v3"
+	goose "github.com/pressly/goose/v3/database"
 )
 
 //go:embed migrations/*.sql
@@ -17,8 +18,7 @@ var migrations embed.FS
 type migrator struct {
 	dialect goose.Dialect
 	// types fills in the migrations' column types.
-	types   *strings.Replacer
-	options []goose.ProviderOption
+	types *strings.Replacer
 }
 
 func (m migrator) migrate(ctx context.Context, db *sql.DB, readOnly bool) error {
@@ -42,23 +42,41 @@ func (m migrator) migrate(ctx context.Context, db *sql.DB, readOnly bool) error 
 		return fmt.Errorf("the store has format version %d, not %d; start the server once to migrate it", version, latest)
 	}
 
-	steps := make([]*goose.Migration, len(files))
-	for i, file := range files {
-		text, err := migrations.ReadFile("migrations/" + file.Name())
-		if err != nil {
-			return err
-		}
-		steps[i] = goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, m.types.Replace(string(text)))
-			return err
-		}}, nil)
-	}
-	provider, err := goose.NewProvider(m.dialect, db, nil, append(m.options, goose.WithGoMigrations(steps...), goose.WithDisableGlobalRegistry(true))...)
-	if err == nil {
-		_, err = provider.Up(ctx)
-	}
-	if err != nil {
+	if err := m.apply(ctx, db, files, version, err != nil); err != nil {
 		return fmt.Errorf("migrate the store: %w", err)
 	}
 	return nil
+}
+
+// apply runs the files after version, all or none. It uses only goose's version
+// table, since its root package parses templates at every start of the program.
+func (m migrator) apply(ctx context.Context, db *sql.DB, files []fs.DirEntry, version int64, fresh bool) error {
+	versions, err := goose.NewStore(m.dialect, "goose_db_version")
+	if err != nil {
+		return err
+	}
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it follows the commit or an error
+	if fresh {
+		if err := versions.CreateVersionTable(ctx, tx); err != nil {
+			return err
+		}
+	}
+	for ; version < int64(len(files)); version++ {
+		name := files[version].Name()
+		text, err := migrations.ReadFile("migrations/" + name)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, m.types.Replace(string(text))); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if err := versions.Insert(ctx, tx, goose.InsertRequest{Version: version + 1}); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
 }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pressly/goose/v3"
+	goose "github.com/pressly/goose/v3/database"
 )
 
 // A Driver reaches one PostgreSQL database. Package pgdriver has the only one,
