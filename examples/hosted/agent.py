@@ -43,7 +43,7 @@ def guarded(run: str, tool: Callable[..., str], arguments: dict[str, Any]) -> st
             outcome = {"status": "ok", "text": tool(**call["arguments"])}
         except TimeoutError as error:
             outcome = {"status": "unknown", "text": str(error)}
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - whatever the tool raises is its outcome
             outcome = {"status": "error", "text": str(error)}
         call = post(f"/v1/calls/{call['id']}/outcome", outcome)
     return "\n".join(part.get("text", "") for part in call["result"]["content"])

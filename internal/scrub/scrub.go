@@ -135,7 +135,7 @@ func (s *Scrubber) find(text []byte, depth int) []span {
 				sp.end = sp.start
 			}
 		}
-		buffer := buffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
+		buffer := buffers.Get().(*[]byte)
 		*buffer = unescape((*buffer)[:0], text[start:end])
 		inner := s.find(*buffer, depth+1)
 		buffers.Put(buffer)

@@ -43,7 +43,10 @@ export class SignIn {
   constructor() {
     inject(Api)
       .get('/v1/session/methods')
-      .then(this.methods.set, (error: unknown) => {
+      .then((methods) => {
+        this.methods.set(methods);
+      })
+      .catch((error: unknown) => {
         this.session.error.set(error as Error);
       });
   }
