@@ -37,36 +37,36 @@ type Entry struct {
 	Call string `json:"call"`
 	// Kind is "preview", "lookup" or "undo" for a call that the gate made on
 	// behalf of Parent.
-	Kind   string `json:"kind,omitempty"`
-	Parent string `json:"parent,omitempty"`
-	Run    string `json:"run,omitempty"`
-	Tenant string `json:"tenant,omitempty"`
-	Caller string `json:"caller,omitempty"`
-	User   string `json:"user,omitempty"`
-	Tool   string `json:"tool,omitempty"`
-	Server string `json:"server,omitempty"`
-	Risk   string `json:"risk,omitempty"`
-	Status string `json:"status,omitempty"`
+	Kind   string `json:"kind,omitzero"`
+	Parent string `json:"parent,omitzero"`
+	Run    string `json:"run,omitzero"`
+	Tenant string `json:"tenant,omitzero"`
+	Caller string `json:"caller,omitzero"`
+	User   string `json:"user,omitzero"`
+	Tool   string `json:"tool,omitzero"`
+	Server string `json:"server,omitzero"`
+	Risk   string `json:"risk,omitzero"`
+	Status string `json:"status,omitzero"`
 
-	Verdict string `json:"verdict,omitempty"`
+	Verdict string `json:"verdict,omitzero"`
 	// Observed is the verdict that observe mode did not enforce.
-	Observed string `json:"observed,omitempty"`
-	Rule     string `json:"rule,omitempty"`
-	Reason   string `json:"reason,omitempty"`
-	Approver string `json:"approver,omitempty"`
+	Observed string `json:"observed,omitzero"`
+	Rule     string `json:"rule,omitzero"`
+	Reason   string `json:"reason,omitzero"`
+	Approver string `json:"approver,omitzero"`
 	Override bool   `json:"override,omitzero"`
-	Grant    string `json:"grant,omitempty"`
-	Digest   string `json:"digest,omitempty"`
+	Grant    string `json:"grant,omitzero"`
+	Digest   string `json:"digest,omitzero"`
 
 	// Tainted and Private are the run's state when the call was decided.
 	Tainted bool `json:"tainted,omitzero"`
 	Private bool `json:"private,omitzero"`
 	// Taints marks the call whose result tainted the run.
 	Taints       bool          `json:"taints,omitzero"`
-	Destinations []Destination `json:"destinations,omitempty"`
+	Destinations []Destination `json:"destinations,omitzero"`
 
 	// Script names the argument that holds a shell script.
-	Script string `json:"script,omitempty"`
+	Script string `json:"script,omitzero"`
 	// A value is logged whole if it is small, and otherwise as a Cut.
 	Arguments    json.RawMessage `json:"arguments,omitzero"`
 	ArgumentsCut *Cut            `json:"arguments_cut,omitzero"`

@@ -184,7 +184,7 @@ func (b *batch) writeCall(call *ledger.Call) error {
 	b.pipe.saw(call)
 	bare := *call
 	bare.Arguments, bare.Result = nil, nil
-	body, err := marshal(&bare)
+	body, err := marshalRow(&bare)
 	if err != nil {
 		return err
 	}

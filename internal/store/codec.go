@@ -14,6 +14,12 @@ func marshal(value any) ([]byte, error) {
 	return json.Marshal(value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
 
+// marshalRow is marshal for a body that only the store reads, which needs none
+// of its many zero fields.
+func marshalRow(value any) ([]byte, error) {
+	return json.Marshal(value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), json.OmitZeroStructFields(true))
+}
+
 func unmarshal(body []byte, value any) error {
 	return json.Unmarshal(body, value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }

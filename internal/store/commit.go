@@ -17,7 +17,7 @@ const maxBatch = 512
 // A commit costs about as much as four steps, so under load a leader waits for
 // company: for up to maxCompany steps, and never longer than maxLinger.
 const (
-	maxCompany = 24
+	maxCompany = 8
 	maxLinger  = time.Millisecond
 )
 

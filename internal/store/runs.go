@@ -62,7 +62,7 @@ func (b *batch) writeRuns() error {
 	}
 	for id := range b.changed {
 		run := b.runs[id]
-		body, err := marshal(run.RunState)
+		body, err := marshalRow(run.RunState)
 		if err != nil {
 			return err
 		}
