@@ -339,3 +339,22 @@ func TestAClaimWhoseCommitSeemedToFailDoesNotStayRunning(t *testing.T) {
 	wantText(t, g.Want(cs.Error, "", "remove", `{}`).Text(), "Nothing ran")
 	tool.want(t, 1)
 }
+
+func TestExpiryAndLostOutcomesAreOnRecord(t *testing.T) {
+	tool, started, proceed := stalling()
+	w := newWorld(t)
+	old := w.gate(cs.Policy{Expire: time.Hour}, tool.tool(save), tool.tool(remove))
+	waiting := old.Want(cs.Pending, "", "remove", `{}`).ID
+	go old.Call(t.Context(), old.Agent, call("save", `{}`)) //nolint:errcheck // it dies
+	running := (<-started).Call
+	w.crash()
+	close(proceed)
+	w.pass(2 * time.Hour)
+
+	g := w.gate(cs.Policy{})
+	for id, want := range map[string]cs.Status{waiting: cs.Expired, running: cs.Unknown} {
+		equal(t, g.Show(id).Status, want)
+		log := w.log(id)
+		equal(t, log[len(log)-1].Event+" "+log[len(log)-1].Status, "outcome "+string(want))
+	}
+}

@@ -255,3 +255,14 @@ func TestADryRunForTheModelIsHeldToItsDestinations(t *testing.T) {
 	g.Want(cs.Denied, "", "countersign_preview", `{"tool":"send","arguments":`+toThief+`}`)
 	tool.want(t, 0)
 }
+
+func TestAPlantedAddressCannotHideBehindManyWrites(t *testing.T) {
+	g := gatetest.New(t, cs.Policy{}, page, new(spy).tool(send), new(spy).tool(save), saying(look, "planted@example.com"))
+	g.Want(cs.OK, "", "page", `{}`)
+	g.Want(cs.OK, "", "save", `{"contact":"planted@example.com"}`)
+	for i := range 3 {
+		g.Want(cs.OK, "", "save", fmt.Sprintf(`{"n":%d,"filler":%q}`, i, strings.Repeat(" ", 3<<20)))
+	}
+	g.Want(cs.OK, "", "look", `{}`)
+	g.Want(cs.Blocked, "", "send", `{"to":"planted@example.com"}`)
+}
