@@ -195,7 +195,7 @@ func (d Dir) EnsureToken(c Credential) (string, error) {
 	if token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return token, err
 	}
-	token = "cs_" + rand.Text()
+	token = "cst_" + rand.Text() // the prefix that the scrubber knows
 	return token, d.WriteFile(string(c)+".token", []byte(token+"\n"))
 }
 
