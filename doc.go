@@ -1,6 +1,5 @@
-// Package countersign stands between "the model wants to call a tool" and "the
-// tool runs". It assumes that the model is wrong, or steered by a stranger's
-// text, and keeps that from doing harm.
+// Package countersign checks each tool call that a model makes before anything
+// happens, so that a mistaken or manipulated model can do little damage.
 //
 // Start with [New], register tools made by [Func], and pass each of the model's
 // tool calls to [Gate.Call]. A call that needs a person is [Pending] until

@@ -54,8 +54,8 @@ func TestSaveDenyApproveAcrossAKill(t *testing.T) {
 			in := e2e.Serve(t, e2e.Callers+model(t, provider, demo.Script))
 			dana := in.Approver("dana")
 			want(t, dana.Get(messages), 200, "model", "scripted", "transcript", "[]", "notes", "[]")
-			id := want(t, dana.Post(messages, `{"sessionId":null,"message":"Save a note called Skills: add MIG welding"}`), 200,
-				"status", "done", "notes.0.id", "1", "notes.0.title", "Skills", "text", "saved", "actions", "[]").Get("sessionId")
+			id := want(t, dana.Post(messages, `{"sessionId":null,"message":"Save a note called Travel: buy a rail pass"}`), 200,
+				"status", "done", "notes.0.id", "1", "notes.0.title", "Travel", "text", "saved", "actions", "[]").Get("sessionId")
 			want(t, dana.Post(messages, message(id, "Save a note called : nothing")), 200, "text", "title", "notes.#", "1")
 
 			asked := want(t, dana.Post(messages, message(id, "Delete note 1")), 200, "status", "needs_approval", "actions.0.name", "delete_note", "actions.0.input.id", "1")
@@ -67,7 +67,7 @@ func TestSaveDenyApproveAcrossAKill(t *testing.T) {
 			want(t, dana.Post(decisions, decision(asked, true)), 409)
 			in.Kill()
 			in.Start()
-			want(t, dana.Get(messages), 200, "actions.0.digest", again.Get("actions.0.digest"), "transcript.0.text", "MIG welding")
+			want(t, dana.Get(messages), 200, "actions.0.digest", again.Get("actions.0.digest"), "transcript.0.text", "a rail pass")
 			want(t, dana.Post(decisions, decision(again, true)), 200, "status", "done", "text", "deleted", "notes.#", "0")
 		})
 	}
@@ -125,7 +125,7 @@ func TestTheChatCommand(t *testing.T) {
 		}
 		return demo.Script(req)
 	}))
-	out := in.Pipe("\ufeffSave a note called Skills: welding\r\n\r\ntrick me\nDelete note 1\nyes but\nN keep it\nDelete note 1\n", "", "chat")
+	out := in.Pipe("\ufeffSave a note called Travel: welding\r\n\r\ntrick me\nDelete note 1\nyes but\nN keep it\nDelete note 1\n", "", "chat")
 	for _, text := range []string{"save_note: ok", "model | \\u001b[2Jfine\nmodel | gate  :", "| -welding", "declined", "keep it", "countersign chat --chat chat_"} {
 		if out.Code != 0 || !strings.Contains(out.Stdout, text) {
 			t.Errorf("%q is missing from %+v", text, out)

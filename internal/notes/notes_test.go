@@ -14,7 +14,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/notes"
 )
 
-const skills = `{"title":"Skills","text":"add MIG welding"}`
+const travel = `{"title":"Travel","text":"buy a rail pass"}`
 
 func newGate(t *testing.T) *gatetest.Gate {
 	t.Helper()
@@ -34,18 +34,18 @@ func wantText(t *testing.T, res countersign.Result, want string) {
 
 func TestDeleteShowsTheNoteAndWaits(t *testing.T) {
 	g := newGate(t)
-	wantText(t, g.Want(countersign.OK, "", "save_note", skills), `{"saved":"1"}`)
+	wantText(t, g.Want(countersign.OK, "", "save_note", travel), `{"saved":"1"}`)
 	call := g.Want(countersign.Pending, "", "delete_note", `{"id":"1"}`)
-	if preview := g.Show(call.ID).Preview; !strings.Contains(preview, "-Skills\n-add MIG welding") {
+	if preview := g.Show(call.ID).Preview; !strings.Contains(preview, "-Travel\n-buy a rail pass") {
 		t.Errorf("the preview is %q", preview)
 	}
-	wantText(t, g.Want(countersign.OK, "", "list_notes", `{}`), `{"notes":[{"id":"1","title":"Skills","text":"add MIG welding"}]}`)
+	wantText(t, g.Want(countersign.OK, "", "list_notes", `{}`), `{"notes":[{"id":"1","title":"Travel","text":"buy a rail pass"}]}`)
 	if rec := g.Approve(call.ID); rec.Status != countersign.OK {
 		t.Fatalf("the approved call is %s", rec.Status)
 	}
 	wantText(t, g.Want(countersign.OK, "", "list_notes", `{}`), `{"notes":[]}`)
 	// An approval for note 1 must never reach a later note.
-	wantText(t, g.Want(countersign.OK, "", "save_note", skills), `{"saved":"2"}`)
+	wantText(t, g.Want(countersign.OK, "", "save_note", travel), `{"saved":"2"}`)
 }
 
 func TestRacingEqualSavesKeepOneNote(t *testing.T) {
@@ -53,7 +53,7 @@ func TestRacingEqualSavesKeepOneNote(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 16 {
 		wg.Go(func() {
-			if text := g.Do("", "save_note", skills).Text(); text != `{"saved":"1"}` {
+			if text := g.Do("", "save_note", travel).Text(); text != `{"saved":"1"}` {
 				t.Error(text)
 			}
 		})
@@ -78,12 +78,12 @@ func TestLengthsCountCharacters(t *testing.T) {
 func TestOnlyTheOwnerReachesANote(t *testing.T) {
 	g := newGate(t)
 	g.Agent.User = "dana"
-	g.Want(countersign.OK, "", "save_note", skills)
+	g.Want(countersign.OK, "", "save_note", travel)
 	missing := g.Want(countersign.Denied, "", "delete_note", `{"id":"2"}`).Text()
 	g.Want(countersign.Denied, "", "delete_note", `{"id":"01"}`)
 
 	g.Agent.Name = "another agent"
-	if text := g.Want(countersign.OK, "", "list_notes", `{}`).Text(); !strings.Contains(text, "Skills") {
+	if text := g.Want(countersign.OK, "", "list_notes", `{}`).Text(); !strings.Contains(text, "Travel") {
 		t.Errorf("the same person's other agent sees %s", text)
 	}
 	for _, stranger := range [][2]string{{"test", "erin"}, {"other", "dana"}} {
@@ -103,7 +103,7 @@ func TestANoteSavedInATaintedRunTaintsItsReader(t *testing.T) {
 		run, err := g.Run(t.Context(), g.Agent, call.Run)
 		return err == nil && run.Taint != nil
 	}
-	g.Want(countersign.OK, "", "save_note", skills)
+	g.Want(countersign.OK, "", "save_note", travel)
 	if taints(countersign.Call{Tool: "list_notes"}) {
 		t.Error("a clean note taints")
 	}
@@ -133,11 +133,11 @@ func TestNotesAreBounded(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if text := g.Want(countersign.Error, "", "save_note", skills).Text(); !strings.Contains(text, "delete one first") {
+	if text := g.Want(countersign.Error, "", "save_note", travel).Text(); !strings.Contains(text, "delete one first") {
 		t.Error(text)
 	}
 	g.Approve(g.Want(countersign.Pending, "", "delete_note", `{"id":"7"}`).ID)
-	g.Want(countersign.OK, "", "save_note", skills)
+	g.Want(countersign.OK, "", "save_note", travel)
 	all, err := notes.List(t.Context(), g.Store, g.Agent)
 	if err != nil || len(all) != notes.Max || all[0].ID != "1" || all[len(all)-1].ID != "1001" {
 		t.Errorf("%d notes, %v", len(all), err)

@@ -113,8 +113,8 @@ func (o *Outbox) queueing(ctx context.Context, locks []string, step func(ledger.
 }
 
 // needsPerson reports whether the entry records a call's becoming pending or
-// unknown. A blocked call is left out, so that injected text cannot raise a
-// prompt to click through.
+// unknown. A blocked call is left out, so that an attacker cannot pester people
+// into a quick yes.
 func needsPerson(e *audit.Entry) bool {
 	status := ledger.Status(e.Status)
 	return (status == ledger.Pending || status == ledger.Unknown) &&

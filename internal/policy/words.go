@@ -1,6 +1,5 @@
-// Package policy decides whether a call may run. The decision is a pure
-// function of the tool, the arguments, the caller and the run: see
-// [Policy.Decide].
+// Package policy decides whether a call may run. [Policy.Decide] depends on
+// nothing but its [Input].
 package policy
 
 import (

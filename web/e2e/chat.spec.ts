@@ -13,11 +13,11 @@ test('saves a note, asks before deleting it, and keeps it from other people', as
     await expect(box).toHaveValue('');
   };
   await team.visit(page, '/chat');
-  await say('Save a note called Skills: add MIG welding');
-  await expect(notes).toContainText('add MIG welding');
+  await say('Save a note called Travel: buy a rail pass');
+  await expect(notes).toContainText('buy a rail pass');
 
   await say('Delete note 1');
-  await expect(page.locator('cs-diff')).toContainText('add MIG welding');
+  await expect(page.locator('cs-diff')).toContainText('buy a rail pass');
   await expect(box).toBeDisabled();
   await page.reload();
   await expect(log).toContainText('The note is saved.');
@@ -25,7 +25,7 @@ test('saves a note, asks before deleting it, and keeps it from other people', as
   await page.getByLabel('Reason').first().fill('I still need it');
   await page.keyboard.press('Enter');
   await expect(log).toContainText('I still need it');
-  await expect(notes).toContainText('Skills');
+  await expect(notes).toContainText('Travel');
 
   await say('Save a note called : no title');
   await expect(log).toContainText(/title.*at least 1/);
@@ -36,7 +36,7 @@ test('saves a note, asks before deleting it, and keeps it from other people', as
   await expect(log).not.toContainText('The note is saved.');
 
   await team.visit(page, '/chat');
-  await expect(notes).toContainText('Skills');
+  await expect(notes).toContainText('Travel');
   await say('Delete note 1');
   await button(page, 'Approve').click();
   await expect(notes).toContainText('No notes.');

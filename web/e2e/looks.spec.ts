@@ -73,7 +73,7 @@ test('every page is accessible when full', async ({ page }) => {
     uses: 20,
   });
   await team.decide(await team.call('pending', 'book_courier', { parcel: 'P-2291', day: 'Friday' }, quote), true);
-  const chat = await team.send('dana', '/api/safe-agent', { message: 'Save a note called Skills: add MIG welding' });
+  const chat = await team.send('dana', '/api/safe-agent', { message: 'Save a note called Travel: buy a rail pass' });
   await team.send('dana', '/api/safe-agent', {
     sessionId: (chat as { sessionId?: string }).sessionId,
     message: 'Delete note 1',

@@ -20,7 +20,7 @@ async function signOn(page: Page, path: string, name: string, groups: string): P
 }
 
 test('signs people in at the provider, and takes two of them to approve', async ({ page }) => {
-  await agent('/v1/calls', { tool: 'save_note', arguments: { title: 'Skills', text: 'MIG welding' } });
+  await agent('/v1/calls', { tool: 'save_note', arguments: { title: 'Travel', text: 'a rail pass' } });
   const call = await agent('/v1/calls', { tool: 'delete_note', arguments: { id: '1' } });
   expect(call.status).toBe('pending');
   const path = `/inbox/${call.id}`;

@@ -58,7 +58,7 @@ export default class ChatPage {
     (ids, signal) => Promise.all(ids.map((id) => this.api.get('/v1/calls/{id}', { path: { id }, signal }))),
   );
 
-  protected readonly examples = ['Save a note called Skills: add MIG welding', 'List my notes', 'Delete note 1'];
+  protected readonly examples = ['Save a note called Travel: buy a rail pass', 'List my notes', 'Delete note 1'];
   protected readonly fresh = fresh;
   protected readonly pageOf = pageOf;
   protected readonly versionOf = versionOf;
