@@ -55,6 +55,9 @@ linters:
             - github.com/countersign-dev/countersign/internal/taint
             - github.com/countersign-dev/countersign/sandbox
           deny: [{pkg: github.com/countersign-dev/countersign, desc: "layers 1 and 2 import only layers 0 and 1"}]
+        layer-3:
+          files: ["!**/cmd/**", "!**/internal/{server,demo,bench}/**", "!$test"]
+          deny: [{pkg: github.com/countersign-dev/countersign/internal/server, desc: only layer 4 wires the server}]
         small-core:
           files: *core
           deny:
