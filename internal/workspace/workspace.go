@@ -47,6 +47,8 @@ type Options struct {
 type Manager struct {
 	source, dir string
 	hide        []string
+	// changed holds the keys of workspaces in which makeRoom has found work.
+	changed sync.Map
 	*locks
 }
 
@@ -304,7 +306,19 @@ func (m *Manager) makeRoom(ctx context.Context) error {
 	if len(keys) < tidyAbove {
 		return nil
 	}
+	if len(keys) >= maxWorkspaces {
+		m.changed.Clear() // work is seldom taken back, but now it matters
+	}
+	m.changed.Range(func(key, _ any) bool {
+		if !slices.Contains(keys, key.(string)) {
+			m.changed.Delete(key)
+		}
+		return true
+	})
 	for _, key := range keys {
+		if _, known := m.changed.Load(key); known {
+			continue
+		}
 		release, _ := m.tryTake(key)
 		if release == nil {
 			continue
@@ -312,6 +326,8 @@ func (m *Manager) makeRoom(ctx context.Context) error {
 		if w, err := m.open(key); err == nil {
 			if d, err := m.compare(ctx, w); err == nil && len(d.Changes)+len(d.Skipped)+d.Ignored == 0 {
 				_ = w.remove() // what is left is counted below
+			} else {
+				m.changed.Store(key, struct{}{})
 			}
 			_ = w.Root.Close()
 		}

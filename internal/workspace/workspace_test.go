@@ -253,3 +253,24 @@ func TestALinkFarAboveAFileIsAConflict(t *testing.T) {
 	}
 	sh(t, m.source, "test ! -e .git/hooks/pre-commit")
 }
+
+func TestASourceThatIsTooLargeIsRefusedBeforeItIsCopied(t *testing.T) {
+	m := manager(t, "touch sparse")
+	check(t, os.Truncate(filepath.Join(m.source, "sparse"), maxBytes+1))
+	if err := m.With(t.Context(), "run", func(*Workspace) error { return nil }); err == nil || !strings.Contains(err.Error(), "over 4 GiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWorkspacesThatHoldChangesAreBounded(t *testing.T) {
+	m := manager(t, "touch a")
+	for i := 0; ; i++ {
+		err := m.With(t.Context(), fmt.Sprint("run", i), func(w *Workspace) error { return w.Root.WriteFile("a", []byte("changed"), 0o600) })
+		if (err != nil) != (i == maxWorkspaces) {
+			t.Fatalf("workspace %d: %v", i, err)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
