@@ -220,3 +220,16 @@ func TestDrainEndsCallsThatWaitForInput(t *testing.T) {
 		t.Errorf("the call is %s, want a definite failure", record.Status)
 	}
 }
+
+func TestACallersCallsThatWaitForInputAreBounded(t *testing.T) {
+	server := classed(sdkSpec(t, "http", wire.Modern))
+	server.Settings = func(_ string, tool *countersign.Tool) { tool.Risk = countersign.Read }
+	r := newRig(t, server)
+	defer r.gateway.Drain()
+	client := r.modern("", `{"elicitation":{}}`)
+	for range 256 {
+		want(t, client.call("delete_after_asking", `{}`), "result.resultType", "input_required")
+	}
+	want(t, client.call("delete_after_asking", `{}`), "error.message", "256 of this caller's calls already wait for input; answer them first")
+	want(t, r.modern("other", `{"elicitation":{}}`).call("delete_after_asking", `{}`), "result.resultType", "input_required")
+}
