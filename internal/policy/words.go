@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Risk says how much harm a mistaken call can do. A tool that has none is
@@ -128,4 +129,19 @@ func Match(pattern, name string) bool {
 // MatchAny reports whether name fits one of the patterns.
 func MatchAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(p string) bool { return Match(p, name) })
+}
+
+// Uncamel returns text in lower case, with a space where each hump of a name
+// such as sendEmail began.
+func Uncamel(text string) string {
+	var spaced strings.Builder
+	previous := ' '
+	for _, r := range text {
+		if unicode.IsUpper(r) && unicode.IsLower(previous) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(unicode.ToLower(r))
+		previous = r
+	}
+	return spaced.String()
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/countersign-dev/countersign/internal/policy"
 )
 
 // overlaps finds tools between which a model would choose inconsistently: those
@@ -27,17 +29,8 @@ func (l *linter) overlaps() {
 // terms returns the sorted set of words in a name or description, with one word
 // standing for each group of synonyms.
 func terms(text string) []string {
-	var spaced strings.Builder
-	last := ' '
-	for _, r := range text {
-		if unicode.IsUpper(r) && unicode.IsLower(last) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		last = r
-	}
 	var words []string
-	for word := range strings.FieldsFuncSeq(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	for word := range strings.FieldsFuncSeq(policy.Uncamel(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		switch word {
 		case "a", "an", "the", "in", "of", "for":
 		case "find", "grep", "query", "lookup":

@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/mcp/upstream"
+	"github.com/countersign-dev/countersign/internal/policy"
 )
 
 //go:embed presets
@@ -128,16 +129,7 @@ func (d definition) propose() string {
 
 // nameWords splits a name such as sendEmail or send_email.
 func nameWords(name string) []string {
-	var spaced strings.Builder
-	previous := ' '
-	for _, r := range name {
-		if unicode.IsUpper(r) && unicode.IsLower(previous) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		previous = r
-	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+	return strings.FieldsFunc(policy.Uncamel(name), func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
 // toolLines returns the lines under a server's `tools:`.
