@@ -8,21 +8,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// marshal encodes a body. What tools wrote is kept though it is not strict
-// JSON, with invalid UTF-8 replaced.
-func marshal(value any) ([]byte, error) {
-	return json.Marshal(value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}
+// lenient keeps what tools wrote though it is not strict JSON, with invalid UTF-8
+// replaced. A row's body also leaves out its many zero fields, since only the
+// store reads it.
+var (
+	lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	sparse  = json.JoinOptions(lenient, json.OmitZeroStructFields(true))
+)
 
-// marshalRow is marshal for a body that only the store reads, which needs none
-// of its many zero fields.
-func marshalRow(value any) ([]byte, error) {
-	return json.Marshal(value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), json.OmitZeroStructFields(true))
-}
+func marshal(value any) ([]byte, error) { return json.Marshal(value, lenient) }
 
-func unmarshal(body []byte, value any) error {
-	return json.Unmarshal(body, value, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}
+func marshalRow(value any) ([]byte, error) { return json.Marshal(value, sparse) }
+
+func unmarshal(body []byte, value any) error { return json.Unmarshal(body, value, lenient) }
 
 // text makes s fit a text column of any database. One value that a database
 // refused would fail every step of its batch.
