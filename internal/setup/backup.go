@@ -99,7 +99,7 @@ func writeFile(path string, data []byte) error {
 		path = target
 	}
 	info, statErr := os.Stat(path)
-	if err := state.Dir(filepath.Dir(path)).WriteFile(filepath.Base(path), data); err != nil || statErr != nil {
+	if err := state.WriteFile(path, data); err != nil || statErr != nil {
 		return err
 	}
 	return os.Chmod(path, info.Mode().Perm())

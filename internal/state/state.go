@@ -63,22 +63,6 @@ func (d Dir) Create() error {
 	return nil
 }
 
-// WriteFile replaces a file in the folder in one step, readable by its owner only.
-func (d Dir) WriteFile(name string, data []byte) error {
-	f, err := os.CreateTemp(string(d), "."+name+"-*")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), d.Path(name))
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-	}
-	return err
-}
-
 // A Server says where a running server can be reached.
 type Server struct {
 	PID     int    `json:"pid"`
@@ -144,7 +128,7 @@ func (d Dir) Publish(s Server) error {
 	if err != nil {
 		return err
 	}
-	return d.WriteFile(serverFile, append(data, '\n'))
+	return d.signal(serverFile, append(data, '\n'))
 }
 
 // Withdraw makes clients wait for the next server, while this one drains.
@@ -204,7 +188,7 @@ const shutdownFile = "shutdown"
 // Shutdown asks the folder's server to drain and exit, and waits until it has.
 // The request is a file, so it needs no signal and reaches no other process.
 func (d Dir) Shutdown(ctx context.Context) error {
-	if err := d.WriteFile(shutdownFile, nil); err != nil {
+	if err := d.signal(shutdownFile, nil); err != nil {
 		return err
 	}
 	defer d.ShutdownAsked()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/state"
 )
 
 // ErrBusy means that another process owns the SQLite file.
@@ -123,24 +124,12 @@ func loadKey(path string) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		key = make([]byte, keyBytes)
 		_, _ = rand.Read(key) // it cannot fail
-		err = writeDurably(path, key)
+		err = state.WriteFile(path, key)
 	}
 	if err == nil && len(key) != keyBytes {
 		err = fmt.Errorf("%s is damaged; restore it from a backup, or remove it and lose the grants and the waiting calls that hold secrets", path)
 	}
 	return key, err
-}
-
-func writeDurably(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), path)
 }
 
 func (*sqlite) exclusive() bool { return true }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/state"
 )
 
 // An Opener opens a store, with these options and those that it knows itself.
@@ -168,7 +169,7 @@ func transfer(ctx context.Context, from *Store, open Opener, stale bool) (v Veri
 			return err
 		}
 		if file, ok := to.dialect.(*sqlite); ok {
-			return errors.Join(t.putKey(to.key, false), writeDurably(file.path+".key", to.key))
+			return errors.Join(t.putKey(to.key, false), state.WriteFile(file.path+".key", to.key))
 		}
 		if err := t.exec(`SELECT setval(pg_get_serial_sequence('audit', 'id'), (SELECT MAX(id) FROM audit)),
 			setval(pg_get_serial_sequence('nodes', 'id'), (SELECT MAX(id) FROM nodes))`); err != nil {

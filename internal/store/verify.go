@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/audit"
+	"github.com/countersign-dev/countersign/internal/state"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
@@ -232,7 +233,7 @@ func (s *Store) KeepCheckpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return writeDurably(s.opts.Checkpoint, append(line, '\n'))
+	return state.WriteFile(s.opts.Checkpoint, append(line, '\n'))
 }
 
 // extends checks that the chains which have moved since a checkpoint still have
