@@ -45,6 +45,8 @@ type Options struct {
 	Log   *slog.Logger
 	// Sources name the listener's callers.
 	Sources []auth.Source
+	// Load, if set, bounds what each of them has open.
+	Load *auth.Load
 	// Status describes the server.
 	Status func() Status
 	// Servers gives the health of the MCP servers.
@@ -124,6 +126,10 @@ func newRoutes(mux *http.ServeMux, opts Options, title string, roles ...counters
 		if limit := ctx.Operation().MaxBodyBytes; limit > 0 && req.ContentLength > limit {
 			message := fmt.Sprintf("the request has %d bytes, and the limit is %d; send less at a time", req.ContentLength, limit)
 			(&auth.Refusal{Status: http.StatusRequestEntityTooLarge, Message: message}).ServeHTTP(w, req)
+			return
+		}
+		if caller := auth.From(inner); opts.Load != nil && caller.Name != "" {
+			opts.Load.Admit(w, req, caller, func() { next(huma.WithContext(ctx, inner)) })
 			return
 		}
 		next(huma.WithContext(ctx, inner))

@@ -2,6 +2,8 @@ package faults
 
 import (
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/e2e"
 )
 
@@ -114,4 +117,29 @@ func TestAFilePastItsLimitIsRefusedUnderAMemoryCap(t *testing.T) {
 			t.Errorf("%s: want %q, got %.500s", command, want, out)
 		}
 	}
+}
+
+func TestACallerWithTooMuchOpenIsRefusedOnEveryRouteAndNobodyElse(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	// Each of these declares a body, and has not yet sent it.
+	const size = 32 << 20
+	var open []net.Conn
+	for range auth.MaxOpenBytes / size {
+		conn := r.open("POST /v1/calls", "", 0, "Content-Length", fmt.Sprint(size), "Expect", "100-continue")
+		defer conn.Close()
+		_, err := conn.Read(make([]byte, 1))
+		check(t, err)
+		open = append(open, conn)
+	}
+	for _, route := range []string{"POST /v1/calls", "POST /mcp", "POST /v1/hooks"} {
+		if reply := r.send(t.Context(), agents, route, `{}`); reply.Status != http.StatusTooManyRequests || !strings.Contains(reply.Body, "1024 MiB") {
+			t.Errorf("%s: %v", route, reply)
+		}
+	}
+	if reply := r.Agent("bot").Call("", "save", `{"n":"wother"}`); reply.Get("status") != "ok" {
+		t.Error(reply)
+	}
+	check(t, open[0].Close())
+	e2e.Eventually(t, "the caller is served again", func() bool { return r.ask(call{tool: "save", n: "wafter"}).status == "ok" })
 }

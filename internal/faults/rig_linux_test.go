@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -292,7 +293,10 @@ func (r *rig) open(route, body string, missing int, headers ...string) net.Conn 
 	for i := 0; i < len(headers); i += 2 {
 		request += headers[i] + ": " + headers[i+1] + "\r\n"
 	}
-	request += fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body)
+	if !slices.Contains(headers, "Content-Length") {
+		request += fmt.Sprintf("Content-Length: %d\r\n", len(body))
+	}
+	request += "\r\n" + body
 	_ = conn.SetDeadline(time.Now().Add(e2e.Patience))
 	_, _ = io.WriteString(conn, request[:len(request)-missing]) // the server may have answered and hung up
 	return conn

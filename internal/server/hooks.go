@@ -17,27 +17,23 @@ import (
 // setUpHooks serves `countersign hook`. The route is outside the JSON API, whose description a hook need not wait for.
 func (s *Server) setUpHooks(context.Context) error {
 	s.hooks = service.New(s.Gate, s.Config)
-	s.agents.mux.HandleFunc("POST "+hook.Route, func(w http.ResponseWriter, r *http.Request) {
-		caller, refusal := auth.Authenticate(r, s.agents.sources, countersign.Agent)
-		var e hook.Event
-		if refusal == nil {
-			if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 2*hook.MaxEvent)).Decode(&e); err != nil {
-				refusal = &auth.Refusal{Status: http.StatusBadRequest, Message: "the body is not a hook's event: " + err.Error()}
-			}
-		}
-		if refusal != nil {
-			refusal.ServeHTTP(w, r)
-			return
-		}
-		answer, err := s.hooks.Handle(r.Context(), caller, e)
-		if err != nil {
-			answer = e.Refusal(errors.New(s.Gate.Scrub(err.Error())))
-		}
-		answer.Judged = true
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(answer)
-	})
+	s.agents.mux.Handle("POST "+hook.Route, auth.Require(s.agents.load.Limit(http.HandlerFunc(s.serveHook)), s.agents.sources, countersign.Agent))
 	return nil
+}
+
+func (s *Server) serveHook(w http.ResponseWriter, r *http.Request) {
+	var e hook.Event
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 2*hook.MaxEvent)).Decode(&e); err != nil {
+		(&auth.Refusal{Status: http.StatusBadRequest, Message: "the body is not a hook's event: " + err.Error()}).ServeHTTP(w, r)
+		return
+	}
+	answer, err := s.hooks.Handle(r.Context(), auth.From(r.Context()), e)
+	if err != nil {
+		answer = e.Refusal(errors.New(s.Gate.Scrub(err.Error())))
+	}
+	answer.Judged = true
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer)
 }
 
 // addHookCaller lets whoever can read the state folder act as the config's first harness that is also an agent.

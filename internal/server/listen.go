@@ -121,7 +121,7 @@ func (s *Server) start(l *listener, site auth.Site, address string) {
 
 func (s *Server) api(l *listener, mux *http.ServeMux) huma.API {
 	routes := l.base(mux, api.Options{
-		Gate: s.Gate, Store: s.Store, Log: s.log, Sources: l.sources, Status: s.status, Caller: s.findAgent,
+		Gate: s.Gate, Store: s.Store, Log: s.log, Sources: l.sources, Load: &l.load, Status: s.status, Caller: s.findAgent,
 		Servers: s.upstreams.health, ToolsChanged: s.upstreams.toolsChanged, Ready: s.upstreams.wait,
 	})
 	for _, add := range l.routes {

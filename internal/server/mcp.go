@@ -24,7 +24,7 @@ func (s *Server) setUpMCP(context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.agents.mux.Handle("/mcp", auth.Require(g, s.agents.sources, countersign.Agent))
+	s.agents.mux.Handle("/mcp", auth.Require(s.agents.load.Limit(g), s.agents.sources, countersign.Agent))
 	s.onDrain, s.onClose = append(s.onDrain, g.Drain), append(s.onClose, g.Close)
 	s.upstreams = upstreams{ready: g.Ready, wait: g.Wait, toolsChanged: g.ToolsChanged, health: func() (all []api.ServerHealth) {
 		for _, health := range g.Health() {

@@ -105,6 +105,8 @@ type listener struct {
 	URL string
 	// sources name its callers, in order.
 	sources []auth.Source
+	// load bounds what each of them has open.
+	load auth.Load
 	// challenge, if set, adds to WWW-Authenticate.
 	challenge func() string
 	// routes add operations to its JSON API.
