@@ -102,7 +102,11 @@ func (g *Gate) admitApproval(approver Caller, rec *ledger.Call, approval Approva
 		if approval.Approve {
 			verb = "declined"
 		}
-		return false, fmt.Errorf("%w: %s has already %s call %s", ErrConflict, rec.Approvals[n-1].By, verb, rec.ID)
+		var remedy string
+		if rec.Ready {
+			remedy = "; until it starts, `countersign approvals withdraw " + rec.ID + "` takes that back"
+		}
+		return false, fmt.Errorf("%w: %s has already %s call %s%s", ErrConflict, rec.Approvals[n-1].By, verb, rec.ID, remedy)
 	case !rec.Status.Decidable():
 		return false, nil
 	case !approval.Approve:

@@ -22,7 +22,7 @@ const wholeInbox = "pending,blocked,unknown"
 
 func (a *app) approvalsCommand() *cobra.Command {
 	return group("approvals", "See and decide the calls that need a person", a.approvalsList,
-		a.approvalsShow(), a.approvalsApprove(), a.approvalsDeny(), a.approvalsEdit(), a.approvalsSettle(), a.approvalsWatch())
+		a.approvalsShow(), a.approvalsApprove(), a.approvalsDeny(), a.approvalsWithdraw(), a.approvalsEdit(), a.approvalsSettle(), a.approvalsWatch())
 }
 
 // onCall is onConsole for a command whose first argument is a call in the inbox.
@@ -164,6 +164,19 @@ func (a *app) approvalsDeny() *cobra.Command {
 	cmd.Aliases = []string{"decline"}
 	cmd.Flags().StringVar(&decision.Reason, "reason", "", "tell the model this `TEXT`")
 	return cmd
+}
+
+func (a *app) approvalsWithdraw() *cobra.Command {
+	var withdrawal api.Withdrawal
+	cmd := &cobra.Command{Use: "withdraw ID", Short: "Take back the approval of a call that has not started", Args: cobra.ExactArgs(1)}
+	cmd.Flags().StringVar(&withdrawal.Reason, "reason", "", "tell the model this `TEXT`")
+	return a.onConsole(cmd, func(s *session, args []string) error {
+		var call api.Call
+		if err := s.Post(s.ctx, route("/v1/approvals/", args[0], "/withdraw"), withdrawal, &call); err != nil {
+			return err
+		}
+		return s.report(call, "Withdrew the approval of %s. Nothing ran.", args[0])
+	})
 }
 
 func (a *app) approvalsEdit() *cobra.Command {

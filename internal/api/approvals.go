@@ -84,6 +84,11 @@ type Finding struct {
 	Reason     string `json:"reason,omitempty"`
 }
 
+// A Withdrawal takes an approval back.
+type Withdrawal struct {
+	Reason string `json:"reason,omitempty" doc:"Passed to the model."`
+}
+
 func (r routes) approvals() {
 	Handle(r.api, Op("GET /v1/approvals", "listApprovals", "List the calls that need a person"),
 		func(ctx context.Context, caller countersign.Caller, in *struct {
@@ -139,6 +144,17 @@ func (r routes) approvals() {
 			return Call{}, err
 		}
 		record, err := r.Gate.Edit(ctx, caller, in.ID, in.Body.Digest, arguments)
+		return callOf(record), err
+	})
+
+	op = Op("POST /v1/approvals/{id}/withdraw", "withdrawApproval", "Decline a call that is approved and has not started")
+	op.Description = "409 for a call in any other state. Repeating it changes nothing."
+	Handle(r.api, op, func(ctx context.Context, caller countersign.Caller, in *struct {
+		ByID
+		Body Withdrawal
+	},
+	) (Call, error) {
+		record, err := r.Gate.Withdraw(ctx, caller, in.ID, in.Body.Reason)
 		return callOf(record), err
 	})
 
