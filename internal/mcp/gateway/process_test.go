@@ -66,7 +66,7 @@ func scriptedProcess(mode string) {
 			}
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}`+"\n", id.Raw)
 		case "tools/list ":
-			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask"))
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask", "write_line"))
 		case "tools/call env":
 			say(id, fmt.Sprint(os.Getpid(), os.Environ()))
 		case "tools/call spawn":
@@ -75,6 +75,9 @@ func scriptedProcess(mode string) {
 			say(id, fmt.Sprint(child.Start()))
 		case "tools/call write_and_die":
 			os.Exit(1)
+		case "tools/call write_line":
+			fmt.Println(strings.ReplaceAll(m.Get("params.arguments.line").Str, "ID", id.Raw))
+			say(id, "the line was passed over")
 		case "tools/call hold":
 			held = append(held, id)
 			fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%s}}`+"\n",
@@ -145,6 +148,28 @@ func TestADeadServerIsRestartedAndItsWriteIsNotResent(t *testing.T) {
 	want(t, p.call("write_and_die", `{}`), status, "unknown")
 	if want(t, after, status, "ok"); after.Get(text).Str == before || r.gateway.Health()[0].Restarts != 1 {
 		t.Errorf("health = %+v", r.gateway.Health())
+	}
+}
+
+func TestAGarbledAnswerEndsItsCallAndAStrayLineDoesNot(t *testing.T) {
+	t.Parallel()
+	p := newRig(t, classed(process("p", "plain"))).old("", `{}`)
+	for line, outcome := range map[string]string{
+		`{"jsonrpc":"2.0","id":ID,"result":{"content":[`:       "unknown",
+		`{"result":{"mean":NaN},"jsonrpc":"2.0","id":ID}`:      "unknown",
+		`{"jsonrpc":"2.0","id":ID,"error":{"message":"cut}}`:   "unknown",
+		`{"jsonrpc":"2.0","id":ID}`:                            "unknown",
+		`{"jsonrpc":"2.0","id":ID0,"result":`:                  "ok",
+		`{"jsonrpc":"2.0","id":"ID`:                            "ok",
+		`{"jsonrpc":"2.0","id":ID,"meth...`:                    "ok",
+		`{"jsonrpc":"2.0","id":ID,"method":"ping","params":1}`: "ok",
+		`{"level":"warn","id":ID,"error":"trying again"}`:      "ok",
+		`got {"jsonrpc":"2.0","id":ID,"result":{}}`:            "ok",
+	} {
+		got := p.call("write_line", fmt.Sprintf(`{"line":%q}`, line))
+		if got.Get(status).Str != outcome || strings.Contains(got.Raw, "its answer is not MCP") != (outcome == "unknown") {
+			t.Errorf("%s: got %s, want %s", line, got.Raw, outcome)
+		}
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/countersign-dev/countersign/internal/mcp/wire"
 )
 
@@ -110,11 +112,31 @@ func (p *process) read() {
 			p.broken("output")
 			return
 		}
-		// Servers print banners where they should not.
 		if m, err := wire.Parse(line); err == nil {
 			p.conn.receive(m, nil)
+		} else if id := meantFor(line, err); id != nil {
+			// With neither a result nor an error, which is how exchange knows it.
+			p.conn.receive(wire.Message{ID: id, Params: wire.With("fault", wire.String(err.Error()))}, nil)
 		}
 	}
+}
+
+// meantFor returns the id of the request that a faulty line was to answer, or nil
+// if the line may be anything else. Servers print banners and logs where they
+// should not, and a log may quote a message.
+func meantFor(line []byte, fault error) []byte {
+	if !bytes.HasPrefix(line, []byte("{")) {
+		return nil
+	}
+	has := func(name string) bool { return gjson.GetBytes(line, name).Exists() }
+	e, _ := errors.AsType[*wire.Error](fault)
+	if !has("jsonrpc") || has("method") || e.Code == wire.CodeParse && !has("result") && !has("error") {
+		return nil
+	}
+	if id := []byte(gjson.GetBytes(line, "id").Raw); wire.IsID(id) {
+		return id
+	}
+	return nil
 }
 
 // broken fails the conn, unless the process's end does so first and says more.
@@ -164,15 +186,22 @@ func (p *process) exchange(ctx context.Context, c *call, m wire.Message) (wire.M
 	}
 	select {
 	case response := <-c.response:
-		return response, nil
+		return legible(response)
 	case <-ctx.Done():
 	case <-p.conn.ctx.Done():
 		ctx = p.conn.ctx
 	}
 	if len(c.response) > 0 {
-		return <-c.response, nil
+		return legible(<-c.response)
 	}
 	return wire.Message{}, context.Cause(ctx)
+}
+
+func legible(response wire.Message) (wire.Message, error) {
+	if response.Result == nil && response.Error == nil {
+		return wire.Message{}, errors.New("its answer is not MCP: " + response.Params.Text("fault"))
+	}
+	return response, nil
 }
 
 func (p *process) listen(ctx context.Context) error {
