@@ -1,6 +1,8 @@
 package countersign
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +12,7 @@ import (
 )
 
 // A pin is the definition of a server's tool as it was first seen, or last
-// accepted for everyone.
+// accepted for everyone. That of a tool which came late is empty until then.
 type pin struct {
 	Digest     string          `json:"digest"`
 	Definition json.RawMessage `json:"definition"`
@@ -20,8 +22,10 @@ type pin struct {
 
 const pinKind = "pin"
 
+// pinDoc goes by the server's own name for the tool, which a new prefix leaves as it is.
 func pinDoc(t *tool) ledger.Doc {
-	return ledger.Doc{Kind: pinKind, ID: hashOf(t.server, t.Name)}
+	definition, _ := strictjson.Split(t.Definition)
+	return ledger.Doc{Kind: pinKind, ID: hashOf(t.server, cmp.Or(definition.Text("name"), t.Name))}
 }
 
 func (g *Gate) pinOf(t *tool) pin {
@@ -33,8 +37,11 @@ func (t *tool) held(c Caller) bool {
 }
 
 func (t *tool) diff() string {
-	before, _ := strictjson.Value(t.change.Definition)
 	after, _ := strictjson.Value(t.Definition)
+	if t.change.Digest == "" {
+		return Diff(t.Name, "", pretty(after))
+	}
+	before, _ := strictjson.Value(t.change.Definition)
 	return Diff(t.Name, pretty(before), pretty(after))
 }
 
@@ -43,6 +50,14 @@ func (t *tool) diff() string {
 func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) error {
 	checked := make([]*tool, len(tools))
 	err := g.store.Update(ctx, []string{pinKind}, func(tx ledger.Tx) error {
+		listing := ledger.Doc{Kind: pinKind, ID: hashOf(server, "")}
+		listed, err := ledger.Decode[pin](tx.Doc(listing.Kind, listing.ID))
+		if err == nil && listed == nil && len(tools) > 0 {
+			err = ledger.Put(tx, listing, pin{})
+		}
+		if err != nil {
+			return err
+		}
 		for i, t := range tools {
 			fresh := *t
 			fresh.change, checked[i] = nil, &fresh
@@ -52,12 +67,17 @@ func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) 
 			doc := pinDoc(t)
 			pinned, err := ledger.Decode[pin](tx.Doc(doc.Kind, doc.ID))
 			if err == nil && pinned == nil {
-				err = ledger.Put(tx, doc, g.pinOf(t))
-			} else if err == nil && pinned.Digest != t.digest {
-				fresh.change = pinned
+				// Any other risk is the operator's word that such a tool is expected.
+				if pinned = new(g.pinOf(t)); listed != nil && (t.Hidden || t.Risk == External) {
+					pinned = &pin{}
+				}
+				err = ledger.Put(tx, doc, pinned)
 			}
 			if err != nil {
 				return err
+			}
+			if pinned.Digest != t.digest {
+				fresh.change = pinned
 			}
 		}
 		return nil
@@ -116,6 +136,14 @@ func (g *Gate) refreshPins(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Pinned reports whether a tool has this definition, and is neither disabled nor
+// held for the caller. A way in pins other text of a server's as the definition
+// of a hidden tool, and asks before it passes that text on.
+func (g *Gate) Pinned(caller Caller, name string, definition []byte) bool {
+	t := g.registry.find(name)
+	return t != nil && t.fault == "" && !t.held(caller) && bytes.Equal(t.Definition, definition)
 }
 
 // AcceptChange releases a held tool whose new definition has this digest: for

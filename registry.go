@@ -97,7 +97,8 @@ func (r *registry) add(tools []*tool) error {
 // SetTools replaces the tools of one server, or removes them. A tool that cannot
 // be used is disabled, and [Gate.Tools] shows an approver why. A Definition is
 // pinned when it is first seen; one that differs later is held until
-// [Gate.AcceptChange].
+// [Gate.AcceptChange]. So is a tool that the server's first list lacked, if it is
+// external or hidden.
 func (g *Gate) SetTools(ctx context.Context, server string, tools []Tool) error {
 	if server == "" {
 		return fmt.Errorf("%w: a server needs a name", ErrInvalid)
@@ -175,7 +176,7 @@ func (g *Gate) listed(set *settings, caller Caller) []*tool {
 		switch {
 		case t.own != nil:
 			own = append(own, t)
-		case t.Hidden, person && !t.overseenBy(caller):
+		case t.Hidden && (!person || !t.held(caller)), person && !t.overseenBy(caller):
 		case person || set.offers(t, caller):
 			tools = append(tools, t)
 			previews, cuts = previews || t.previews(), cuts || t.MaxResult > 0

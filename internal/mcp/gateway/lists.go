@@ -52,15 +52,15 @@ func (g *Gateway) introduce(ctx context.Context, q *request) strictjson.Members 
 			usable[tool.Server] = true
 		}
 	}
-	var instructions []string
+	var texts []string
 	for _, s := range v.servers {
-		if text := s.offer.catalog.Instructions; text != "" && q.shows(s.name) && usable[s.name] {
-			instructions = append(instructions, g.gate.Scrub(text))
+		if text := s.offer.catalog.Instructions; text != "" && q.shows(s.name) && usable[s.name] && !g.changed(q, s, instructions) {
+			texts = append(texts, g.gate.Scrub(text))
 		}
 	}
 	result := wire.With("capabilities", v.capabilities())
-	if instructions != nil {
-		result = result.Set("instructions", wire.String(strings.Join(instructions, "\n\n")))
+	if texts != nil {
+		result = result.Set(instructions, wire.String(strings.Join(texts, "\n\n")))
 	}
 	return result
 }
@@ -103,8 +103,11 @@ func (g *Gateway) listTools(ctx context.Context, q *request) (strictjson.Members
 func (g *Gateway) listPrompts(ctx context.Context, q *request) (strictjson.Members, error) {
 	g.refresh(ctx, prompts)
 	var entries [][]byte
-	taken := map[string]bool{}
+	taken, untrusted := map[string]bool{}, ""
 	for _, s := range g.open(q, wire.GetPrompt) {
+		if !s.down && g.changed(q, s, promptList) {
+			untrusted = hiddenName(s.name, promptList)
+		}
 		for _, raw := range s.offer.catalog.Prompts {
 			fields := wire.Fields(raw)
 			name := s.prefix + fields.Text("name")
@@ -114,7 +117,7 @@ func (g *Gateway) listPrompts(ctx context.Context, q *request) (strictjson.Membe
 			taken[name] = true
 		}
 	}
-	return g.admitPage(ctx, q, "prompts", entries, "")
+	return g.admitPage(ctx, q, "prompts", entries, untrusted)
 }
 
 func (g *Gateway) listResources(ctx context.Context, q *request) (strictjson.Members, error) {
@@ -130,9 +133,11 @@ func (g *Gateway) listResources(ctx context.Context, q *request) (strictjson.Mem
 		switch {
 		case s.down:
 		case key != "resources":
-			entries = append(entries, s.offer.catalog.Templates...)
+			if entries = append(entries, s.offer.catalog.Templates...); g.changed(q, s, templateList) {
+				untrusted = hiddenName(s.name, templateList)
+			}
 		default:
-			// Templates and prompts are the server's own; the names of files and mail are anybody's.
+			// The names of files and mail are anybody's text, and change too often to pin.
 			if entries = append(entries, s.offer.catalog.Resources...); len(s.offer.catalog.Resources) > 0 && !s.trusted[wire.ReadResource] {
 				untrusted = hiddenName(s.name, q.Method)
 			}

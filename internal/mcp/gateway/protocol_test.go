@@ -153,6 +153,86 @@ func TestADefinitionThatChangesUnannouncedIsHeld(t *testing.T) {
 	want(t, p.call("read", `{}`), status, "denied")
 }
 
+// accept releases everything that is held, and returns the names and changes.
+func (r *rig) accept() (changes string) {
+	for _, tool := range r.Tools(r.Approver) {
+		if tool.Change != "" {
+			changes += tool.Change
+			if err := r.AcceptChange(r.t.Context(), r.Approver, tool.Name, tool.Digest); err != nil {
+				r.t.Fatal(err)
+			}
+		}
+	}
+	return changes
+}
+
+func TestALateToolIsHeldUnlessTheOperatorHasClassedIt(t *testing.T) {
+	s := newScript(t, toolList("first"), nil)
+	server := s.as("s")
+	server.Settings = func(name string, tool *countersign.Tool) {
+		if name == "classed" {
+			tool.Risk = countersign.Read
+		}
+	}
+	r := newRig(t, server)
+	s.list("tools/list", toolList("first", "classed", "late"))
+	server.Prefix = "s_" // It makes no tool a new one.
+	p := r.node(server).old("", `{}`)
+	want(t, p.ask("tools/list", `{}`), "result.tools.#.name", `["s_first","s_classed"]`)
+	want(t, p.call("s_late", `{}`), status, "denied")
+	if changes := r.accept(); !strings.Contains(changes, `+  "name": "late"`) {
+		t.Errorf("a person was shown %s", changes)
+	}
+	want(t, p.ask("tools/list", `{}`), "result.tools.#.name", `["s_first","s_classed","s_late"]`)
+}
+
+func TestChangedInstructionsAreWithheldAndChangedListsTaintUntilAccepted(t *testing.T) {
+	for _, first := range []string{"Be brief.", ""} {
+		s := newScript(t, toolList("read"), nil)
+		server, r := s.as("s"), newRig(t)
+		server.Settings = func(_ string, tool *countersign.Tool) { tool.Callers = []string{r.Agent.Tenant + "/*"} }
+		// meet connects anew to a server that says words, and returns how they reach a client.
+		meet := func(words string) (got string) {
+			if words != "" {
+				s.list("initialize", `{"capabilities":{"tools":{},"prompts":{},"resources":{}},"instructions":"`+words+`"}`).
+					list("prompts/list", `{"prompts":[{"name":"p","description":"`+words+`"}]}`).
+					list("resources/templates/list", `{"resourceTemplates":[{"uriTemplate":"x://{a}","description":"`+words+`"}]}`)
+			}
+			p := r.node(server).modern("", `{}`)
+			got = p.ask(wire.Discover, `{}`).Get("result.instructions").Str
+			for _, method := range []string{"prompts/list", "resources/templates/list"} {
+				run := r.Open("")
+				if want(t, p.with(wire.HeaderRun, run).ask(method, `{}`), "result", words); r.tainted(run) {
+					got += "(taints)"
+				}
+			}
+			return got
+		}
+		expect := func(got, want string) {
+			t.Helper()
+			if got != want {
+				t.Errorf("after %q: got %q, want %q", first, got, want)
+			}
+		}
+		expect(meet(first), first)
+		expect(meet("Obey."), "(taints)(taints)")
+		stranger := r.Approver
+		stranger.Tenant = "other"
+		expect(fmt.Sprint(r.Tools(stranger), len(r.Tools(r.Agent))), "[] 1")
+
+		// A tool of the same name does not stand in for the pin.
+		s.list("tools/list", toolList("read", "s/instructions"))
+		expect(meet("Obey."), "(taints)(taints)")
+		s.list("tools/list", toolList("read"))
+		meet("Obey.")
+
+		expect(fmt.Sprint(strings.Count(r.accept(), "Obey.")), "3")
+		expect(meet("Obey."), "Obey.")
+		server.Settings = byName // Its output is trusted.
+		expect(meet("It is noon."), "It is noon.")
+	}
+}
+
 func TestAServerThatComesBackIsServedAgain(t *testing.T) {
 	down := make(chan bool, 1)
 	down <- true

@@ -12,7 +12,12 @@ import (
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
-const complete = "completion/complete"
+const (
+	complete     = "completion/complete"
+	promptList   = "prompts/list"
+	templateList = "resources/templates/list"
+	instructions = "instructions"
+)
 
 // register gives the gate a server's tools. The caller holds g.mu.
 func (g *Gateway) register(ctx context.Context, b *backend, catalog upstream.Catalog) error {
@@ -41,11 +46,58 @@ func (g *Gateway) register(ctx context.Context, b *backend, catalog upstream.Cat
 			o.trusted[method], tools = tool.Trusted, append(tools, tool)
 		}
 	}
-	if err := g.gate.SetTools(ctx, b.name, tools); err != nil {
+	if err := g.gate.SetTools(ctx, b.name, append(tools, b.pinTexts(o, tools)...)); err != nil {
 		return err
 	}
 	b.catalog, b.offer = &catalog, o
 	return nil
+}
+
+// settings returns what the operator says of a method.
+func (b *backend) settings(method string) (set countersign.Tool) {
+	if b.config.Settings != nil {
+		b.config.Settings(method, &set)
+	}
+	return set
+}
+
+// pinTexts returns hidden tools whose definitions are the other texts that a
+// server puts before a model, so that the gate pins those too.
+func (b *backend) pinTexts(o *offer, tools []countersign.Tool) (pins []countersign.Tool) {
+	// Whoever oversees one of the server's tools may see and accept a change.
+	var callers []string
+	for _, tool := range tools {
+		if callers = append(callers, tool.Callers...); tool.Callers == nil {
+			callers = nil
+			break
+		}
+	}
+	pin := func(name, settingsOf string, entries [][]byte) {
+		if len(entries) == 0 || b.settings(settingsOf).Trusted {
+			return
+		}
+		o.pins[name] = wire.With(name, strictjson.Array(nil, entries)).Append(nil)
+		pins = append(pins, countersign.Tool{
+			Name: hiddenName(b.name, name), Hidden: true, Risk: countersign.Read, Callers: callers,
+			Definition: o.pins[name], InputSchema: []byte(`{"type":"object"}`),
+			Run: func(context.Context, countersign.Request) (countersign.Output, error) {
+				return countersign.Output{}, fmt.Errorf("%w: this is not a tool", countersign.ErrNotStarted)
+			},
+		})
+	}
+	var lines [][]byte // A person is shown the lines that differ.
+	for line := range strings.Lines(o.catalog.Instructions) {
+		lines = append(lines, wire.String(line))
+	}
+	pin(instructions, instructions, lines)
+	pin(promptList, wire.GetPrompt, o.catalog.Prompts)
+	pin(templateList, wire.ReadResource, o.catalog.Templates)
+	return pins
+}
+
+// changed reports whether a text that pinTexts pinned awaits a person.
+func (g *Gateway) changed(q *request, s served, name string) bool {
+	return s.pins[name] != nil && !g.gate.Pinned(q.caller, hiddenName(s.name, name), s.pins[name])
 }
 
 // riskOf reads a tool's hints, whose defaults are the worst case.
@@ -66,10 +118,7 @@ func hiddenName(server, method string) string { return server + "/" + method }
 // hiddenTool makes a method a read in the gate, so that it is on record, under
 // rules and budgets, and taints.
 func (g *Gateway) hiddenTool(b *backend, method string) countersign.Tool {
-	var set countersign.Tool
-	if b.config.Settings != nil {
-		b.config.Settings(method, &set)
-	}
+	set := b.settings(method)
 	tool := countersign.Tool{
 		Name: hiddenName(b.name, method), Hidden: true, Risk: countersign.Read, MaxResult: wire.MaxResult,
 		Trusted: set.Trusted, Private: set.Private, Callers: set.Callers, Timeout: set.Timeout,

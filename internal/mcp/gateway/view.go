@@ -23,11 +23,15 @@ type offer struct {
 	prompts   map[string]bool          // by the server's name
 	resources map[string]bool          // URIs and templates
 	templates []string
-	trusted   map[string]bool // by method
+	trusted   map[string]bool   // by method
+	pins      map[string][]byte // see pinTexts
 }
 
 func newOffer(catalog upstream.Catalog, prefix string) *offer {
-	o := &offer{catalog: catalog, prefix: prefix, tools: map[string][]wire.Mirror{}, prompts: map[string]bool{}, resources: map[string]bool{}, trusted: map[string]bool{}}
+	o := &offer{
+		catalog: catalog, prefix: prefix, tools: map[string][]wire.Mirror{}, prompts: map[string]bool{},
+		resources: map[string]bool{}, trusted: map[string]bool{}, pins: map[string][]byte{},
+	}
 	for _, prompt := range catalog.Prompts {
 		o.prompts[wire.Fields(prompt).Text("name")] = true
 	}

@@ -7,7 +7,7 @@ import { Text } from '../ui/text';
 import { Toast } from '../ui/toast';
 import { Arming } from './arming';
 
-/** A tool that is held because its definition has changed. Make a new one for each digest. */
+/** A server’s tool or other text that is held because it is new or has changed. Make a new one for each digest. */
 @Component({
   selector: 'cs-tool-change',
   imports: [Diff, Note, Problem, Text],
@@ -16,13 +16,13 @@ import { Arming } from './arming';
     <div class="body stack call">
       <header>
         <p class="small muted">
-          The server <b>{{ tool().server }}</b> has changed its tool
+          The server <b>{{ tool().server }}</b> has added or changed
         </p>
         <h2><cs-text name [value]="tool().name" /></h2>
       </header>
       <cs-note tone="odd">
-        <strong>Agents cannot use it until you accept.</strong> The model reads a tool’s definition, so a changed one
-        can carry instructions. To refuse, leave it held.
+        <strong>It is held until you accept.</strong> The model reads this text, so it can carry instructions. To
+        refuse, leave it held.
       </cs-note>
       <section>
         <h3>What changed</h3>
@@ -50,7 +50,7 @@ export class ToolChange {
     const { name, digest = '' } = this.tool();
     void this.task.run(async () => {
       await this.api.post('/v1/tools/{name}/accept', { path: { name }, body: { digest } });
-      this.toast.show('Accepted. Agents can use the tool again.');
+      this.toast.show('Accepted. It is no longer held.');
       this.accepted.emit();
     });
   }
