@@ -17,6 +17,7 @@ const (
 	equals
 	dot
 	tilde
+	percentSign
 	space // with control characters
 	quote
 
@@ -39,7 +40,7 @@ var classes = func() (table [256]class) {
 	}{
 		{"0123456789", digit}, {"ABCDEF", upperHex}, {"GHIJKLMNOPQRSTUVWXYZ", upperRest},
 		{"abcdef", lowerHex}, {"ghijklmnopqrstuvwxyz", lowerRest}, {"-", dash}, {"_", underscore},
-		{"+/", plusSlash}, {"=", equals}, {".", dot}, {"~", tilde}, {"\"'`", quote},
+		{"+/", plusSlash}, {"=", equals}, {".", dot}, {"~", tilde}, {"%", percentSign}, {"\"'`", quote},
 	} {
 		for _, c := range []byte(set.members) {
 			table[c] = set.class

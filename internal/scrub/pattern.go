@@ -12,6 +12,7 @@ type pattern struct {
 	anchors string // separated by |
 	shape   shape
 	parts   []part // for a token: what follows the anchor
+	lead    part   // and what precedes it, where it stands inside
 	random  bool   // the anchor also starts ordinary names, so the rest must look generated
 }
 
@@ -30,7 +31,7 @@ const (
 	tokenShape shape = iota // the anchor and the parts are the secret
 	tailShape               // the parts are
 	namedShape              // the anchor is a name, and the parts are its value
-	telegramShape
+	innerShape              // the lead, the anchor and the parts are the secret
 	urlShape
 	dsnShape
 	fieldShape
@@ -161,8 +162,10 @@ func (m *matcher) match(p *pattern, at, after int) (start, end int) {
 	case namedShape:
 		start = valueStart(m.text, after)
 		return start, m.parts(p, start)
-	case telegramShape:
-		if start = digit.start(m.text, at, 13); at-start < 8 || at-start > 12 {
+	case innerShape:
+		// A lead of fixed length may follow anything. One that varies must be a whole run.
+		start = p.lead.class.start(m.text, at, p.lead.max)
+		if at-start < p.lead.min || p.lead.min < p.lead.max && p.lead.class.at(m.text, start-1) {
 			return 0, 0
 		}
 		return start, m.parts(p, after)
