@@ -98,22 +98,6 @@ func (h *host) protections() []Protection {
 	}
 }
 
-// setupError explains why bubblewrap stopped before the inner stage ran.
-func setupError(stderr string) error {
-	fix := "check that the listed paths can be read"
-	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-	switch {
-	case strings.Contains(stderr, "Unknown option"):
-		fix = "update bubblewrap to 0.10, or to your distribution's patched 0.8 or 0.9"
-	case strings.HasPrefix(string(restricted), "1"):
-		fix = "AppArmor restricts user namespaces here; allow them for bubblewrap alone: apt install apparmor-profiles && " +
-			"cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d && apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
-	case strings.Contains(stderr, "namespace") || strings.Contains(stderr, "not permitted"):
-		fix = "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0); a container's seccomp profile must allow them too"
-	}
-	return fmt.Errorf("%w: %s; %s", ErrUnavailable, strings.TrimSpace(stderr), fix)
-}
-
 const groupPrefix = "countersign-"
 
 // findPids returns our own version 1 pids control group, if we may add to it.
