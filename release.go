@@ -22,6 +22,8 @@ type Result struct {
 	// Result is for the model, in MCP's shape: the tool's result, scrubbed and
 	// marked if it is untrusted, or else the Message.
 	Result json.RawMessage `json:"result"`
+	// Untrusted says that Result may hold a stranger's text.
+	Untrusted bool `json:"untrusted,omitzero"`
 
 	// Run is the call's run, and Rule names what gave its Verdict.
 	Run     string  `json:"run,omitempty"`
@@ -48,7 +50,7 @@ func (g *Gate) release(rec *ledger.Call, result []byte) Result {
 		res.Result = textResult(res.Message, res.Status != OK)
 		return res
 	}
-	if rec.Limit > 0 && len(result) > rec.Limit {
+	if res.Untrusted = rec.Untrusted; rec.Limit > 0 && len(result) > rec.Limit {
 		res.Result = g.page(rec, result, 0)
 	} else {
 		res.Result = g.mark(rec, result)

@@ -122,7 +122,14 @@ func stamp(result countersign.Result) (fields strictjson.Members, refusal *wire.
 }
 
 func outcome(result countersign.Result) strictjson.Members {
-	return strictjson.Members{{Name: metaStatus, Value: wire.String(string(result.Status))}, {Name: metaCall, Value: wire.String(result.ID)}}
+	members := strictjson.Members{
+		{Name: metaStatus, Value: wire.String(string(result.Status))}, {Name: metaCall, Value: wire.String(result.ID)},
+		{Name: metaOwn + "untrusted", Value: []byte("true")},
+	}
+	if !result.Untrusted {
+		return members[:2]
+	}
+	return members
 }
 
 // presentTool keeps failures as results, which the model gets to read, unless
