@@ -29,7 +29,7 @@ func (a *app) hookCommand() *cobra.Command {
 		ValidArgs: hosts,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.hook(cmd.Context(), hook.Host(args[0]), cmd.OutOrStdout()); err != nil {
+			if err := a.hook(cmd.Context(), hook.Host(args[0]), quick.Input(), cmd.OutOrStdout()); err != nil {
 				return exitError{hook.ExitBlock, fmt.Errorf("the hook refuses this event: %w", err)}
 			}
 			return nil
@@ -38,8 +38,7 @@ func (a *app) hookCommand() *cobra.Command {
 }
 
 // hook answers the events that package quick has left.
-func (a *app) hook(ctx context.Context, host hook.Host, out io.Writer) error {
-	input := quick.Input()
+func (a *app) hook(ctx context.Context, host hook.Host, input quick.Received, out io.Writer) error {
 	if input.Err != nil {
 		return input.Err
 	}
