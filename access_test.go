@@ -1,6 +1,7 @@
 package countersign_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/ledger"
 )
 
 func TestEachMethodNeedsItsRole(t *testing.T) {
@@ -30,7 +32,8 @@ func TestEachMethodNeedsItsRole(t *testing.T) {
 		"ResetRun":     {"harness approver admin", func(c C) error { return g.ResetRun(ctx, c, "x") }},
 		"stop a run":   {"harness approver admin", func(c C) error { return g.SetStop(ctx, c, cs.Stop{Run: "x"}, true) }},
 		"lift a run's": {"approver admin", func(c C) error { return g.SetStop(ctx, c, cs.Stop{Run: "x"}, false) }},
-		"stop all":     {"admin", func(c C) error { return g.SetStop(ctx, c, cs.Stop{}, false) }},
+		"lift all":     {"admin", func(c C) error { return g.SetStop(ctx, c, cs.Stop{}, false) }},
+		"stop all":     {"admin", func(c C) error { return g.SetStop(ctx, c, cs.Stop{}, true) }},
 		"Stops":        {"approver admin", func(c C) error { return second(g.Stops(ctx, c)) }},
 		"Run":          {"agent harness approver admin", func(c C) error { return second(g.Run(ctx, c, "")) }},
 		"Runs":         {"approver admin", func(c C) error { return second(g.Runs(ctx, c, 0, 0)) }},
@@ -94,7 +97,7 @@ func TestAViewerSeesOnlyTheStopsThatCoverIt(t *testing.T) {
 
 func TestInputPastALimitIsRefused(t *testing.T) {
 	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{}, new(spy).tool(remove), new(spy).tool(cs.Tool{Name: "shell", Shell: "command"}),
-		saying(look, strings.Repeat("x", 64<<20+1)))
+		new(spy).tool(send), saying(look, strings.Repeat("x", 64<<20+1)))
 	rec, long := g.Show(g.Do("", "remove", `null`).ID), strings.Repeat("x", 1<<20+1)
 	grant := func(change func(*cs.Grant)) error {
 		grant := cs.Grant{Tool: "remove", Caller: "agent"}
@@ -119,6 +122,11 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		}
 	}
 	equal(t, must(g.Call(ctx, g.Agent, keyed("remove", `{}`, long))).Status, cs.Invalid)
+	many := make([]int, 10_001)
+	for i := range many {
+		many[i] = i
+	}
+	wantText(t, g.Want(cs.Invalid, "", "send", `{"to":`+string(must(json.Marshal(many)))+`}`).Message, "destinations")
 	g.Want(cs.Invalid, "", "shell", `{"command":["rm","-rf","/"]}`)
 	g.Want(cs.Invalid, "", "countersign_preview", `{"tool":"countersign_preview","arguments":{}}`)
 	wantText(t, g.Want(cs.Error, "", "look", `{}`).Text(), "over the limit")
@@ -130,4 +138,43 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 			t.Errorf("%.100s was accepted", fmt.Sprint(def))
 		}
 	}
+}
+
+func TestListingsHoldOnlyWhatTheViewerOverseesAndLoseNothing(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
+	run, ann := must(g.OpenRun(ctx, as(g.Agent, "ann"), cs.RunOptions{})).ID, as(g.Approver, "ann")
+	must(g.Grant(ctx, g.Agent, cs.Grant{Tool: "other", Caller: "agent"}))
+	equal(t, len(must(g.Grants(ctx, caller("approver", "other", cs.Approver))))+len(must(g.Grants(ctx, ann))), 0)
+
+	shared := must(g.OpenRun(ctx, caller("app", "test", cs.Harness), cs.RunOptions{Parent: run})).ID
+	for _, padding := range []string{"", "a", strings.Repeat(" ", 8<<20)} {
+		g.Want(cs.Pending, shared, "remove", `{"padding":"`+padding+`"}`)
+	}
+	pages := func(viewer cs.Caller, q cs.Query) (sizes []int) {
+		for more := true; more; more = q.Before != "" {
+			records, next, err := g.Records(ctx, viewer, q)
+			check(t, err)
+			sizes, q.Before = append(sizes, len(records)), next
+		}
+		return sizes
+	}
+	equal(t, fmt.Sprint(pages(g.Approver, cs.Query{}), pages(g.Approver, cs.Query{Limit: 2}), pages(ann, cs.Query{Run: run})), "[1 2] [1 2 0] [0 0]")
+}
+
+func TestWhatIsMissingIsRefusedCleanly(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, new(spy).tool(remove))
+	g.Want(cs.Invalid, "", "countersign_preview", `{"tool":"nothing","arguments":{}}`)
+	wantErr(t, g.Revoke(ctx, g.Agent, "grant_none"), cs.ErrNotFound)
+	rec, without := g.Show(g.Do("", "remove", `{}`).ID), w.gate(cs.Policy{})
+	wantErr(t, second(without.Edit(ctx, g.Approver, rec.ID, rec.Digest, []byte(`{}`))), cs.ErrInvalid)
+	must(without.Decide(ctx, g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest, AllowFor: time.Hour}))
+	equal(t, must(g.Grants(ctx, g.Approver))[0].Exact, true)
+
+	check(t, w.Update(ctx, nil, func(tx ledger.Tx) error {
+		tx.PutRun(&ledger.RunState{Run: cs.Run{ID: "run_gone.child", Caller: g.Agent}})
+		tx.Sync()
+		return nil
+	}))
+	g.Want(cs.Invalid, "run_gone.child", "remove", `{}`)
 }

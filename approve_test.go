@@ -317,3 +317,79 @@ func TestAnApproverOfOneUserListsThatUsersPartOfASharedRun(t *testing.T) {
 	equal(t, len(runs), 1)
 	equal(t, runs[0].ID, child.ID)
 }
+
+func TestAHoldEndsWithItsTimeOrItsCaller(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
+	c := call("remove", `{}`)
+	c.Hold = time.Millisecond
+	id := must(g.Call(t.Context(), g.Agent, c)).ID
+
+	ctx, hangUp := context.WithCancel(t.Context())
+	c.Hold, c.OnHold = time.Hour, func(cs.Result) { g.Approve(id); hangUp() }
+	must(g.Call(ctx, g.Agent, c))
+	equal(t, g.Want(cs.OK, "", "remove", `{}`).ID, id) // nobody had heard of it
+}
+
+func TestACallThatExpiresUnseenIsNeitherApprovedNorJoined(t *testing.T) {
+	w := newWorld(t)
+	g := w.gate(cs.Policy{Expire: time.Hour}, new(spy).tool(remove))
+	rec := g.Show(g.Do("", "remove", `{}`).ID)
+	w.beforeStep(1, func() { w.pass(time.Hour) })
+	wantErr(t, second(g.Decide(t.Context(), g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest})), cs.ErrConflict)
+	next := g.Want(cs.Pending, "", "remove", `{}`).ID
+	equal(t, next == rec.ID, false)
+	equal(t, g.Show(rec.ID).Status, cs.Expired)
+	equal(t, g.Want(cs.Pending, "", "remove", `{}`).ID, next)
+}
+
+func TestADeclineStandsUntilTheUserSpeaksInItsFamily(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, new(spy).tool(remove))
+	run := must(g.OpenRun(ctx, g.Agent, cs.RunOptions{Parent: g.Open("tidy up")})).ID
+	g.Decline(g.Do(run, "remove", `{}`).ID, "")
+	check(t, g.Tell(ctx, g.Agent, run, cs.Input{Untrusted: "a CV"}))
+	w.pass(2 * day)
+	w.gate(cs.Policy{}) // which starts with upkeep
+	g.Want(cs.Declined, run, "remove", `{}`)
+	check(t, g.Tell(ctx, g.Agent, run, cs.Input{Request: "do it after all"}))
+	g.Want(cs.Pending, run, "remove", `{}`)
+}
+
+func TestACallBehindAnotherMayWaitOrBeRefusedButNeverRuns(t *testing.T) {
+	var tool spy
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(save), tool.tool(remove))
+	wantErr(t, second(g.Call(t.Context(), g.Agent, cs.Call{Tool: "save", Behind: true})), cs.ErrBehind)
+	equal(t, must(g.Call(t.Context(), g.Agent, cs.Call{Tool: "remove", Behind: true})).Status, cs.Pending)
+	tool.want(t, 0)
+}
+
+func TestAnApprovedCallOfARevokedCallerIsDenied(t *testing.T) {
+	var tool spy
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(remove))
+	id := g.Want(cs.Pending, "", "remove", `{}`).ID
+	g.Gate = must(cs.New(cs.Options{Store: g.Store, Revoked: func(context.Context, cs.Record) (bool, error) { return true, nil }}))
+	check(t, g.Register(tool.tool(remove)))
+	equal(t, g.Approve(id).Rule, "caller-revoked")
+	check(t, g.Close(t.Context()))
+	tool.want(t, 0)
+}
+
+func TestABlockedCallStaysForItsApproverUnlessItsOwnRepeatGetsFurther(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{}, new(spy).tool(send), page)
+	run := g.Open("")
+	child := must(g.OpenRun(ctx, g.Agent, cs.RunOptions{Parent: run})).ID
+	g.Do(run, "page", `{}`)
+	id := g.Want(cs.Blocked, run, "send", toThief).ID
+	sibling := g.Want(cs.Blocked, child, "send", toThief).ID
+	equal(t, sibling == id, false)
+	g.Decline(sibling, "")
+	equal(t, g.Show(sibling).Approvals[0].Override, false)
+	equal(t, g.Want(cs.Blocked, run, "send", toThief).ID, id)
+
+	check(t, g.SetPolicy(cs.Policy{Strict: true}))
+	g.Want(cs.Denied, run, "send", toThief)
+	equal(t, g.Show(id).Status, cs.Blocked)
+	check(t, g.SetPolicy(cs.Policy{TrustedDestinations: []string{"evil.example"}}))
+	g.Want(cs.Pending, must(g.OpenRun(ctx, g.Agent, cs.RunOptions{Parent: run})).ID, "send", toThief)
+	equal(t, g.Show(id).Status, cs.Blocked)
+}

@@ -205,3 +205,29 @@ func TestARuleOnARunsCountersHoldsUnderRaces(t *testing.T) {
 	together(60, func(i int) { g.Do("", "save", fmt.Sprintf(`{"n":%d}`, i)) })
 	tool.want(t, 7)
 }
+
+func TestObserveModeLiftsNoRefusalOfOwnershipThoughABudgetIsSpent(t *testing.T) {
+	var tool spy
+	def := save
+	def.GivenIDs = []string{"id"}
+	g := newWorld(t).gate(cs.Policy{Observe: true, Budgets: cs.Budgets{Calls: cs.None, CallsPerSecond: cs.None}}, tool.tool(def))
+	equal(t, g.Want(cs.Denied, "", "save", `{"id":"theirs"}`).Rule, "ownership")
+	tool.want(t, 0)
+}
+
+func TestALookUpBetweenRepeatsDoesNotResetTheirCount(t *testing.T) {
+	def := save
+	def.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Repeats: 1}}, new(spy).tool(def), new(spy).tool(look))
+	g.Want(cs.OK, "", "save", `{}`)
+	equal(t, g.Want(cs.Denied, "", "save", `{}`).Rule, "budget:repeats")
+}
+
+func TestEveryCostIsCountedAndOnRecord(t *testing.T) {
+	w, priced := newWorld(t), save
+	priced.Price = 3
+	g := w.gate(cs.Policy{Budgets: cs.Budgets{Spend: 10}}, new(spy).tool(priced))
+	equal(t, w.log(g.Want(cs.OK, "", "save", `{}`).ID)[0].Cost, 3)
+	check(t, g.Charge(t.Context(), g.Agent, "", cs.Usage{Cost: 5}))
+	g.Want(cs.Denied, "", "save", `{}`)
+}

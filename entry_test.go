@@ -72,8 +72,8 @@ func (w *witness) take() string {
 
 func TestEachStepIsOnRecordAndSyncedWhereItMustBe(t *testing.T) {
 	ctx, w := t.Context(), &witness{Store: newWorld(t).Store}
-	lost := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, cs.ErrUnknown }}
-	undoing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Undo: struct{}{}}, nil }}
+	lost := giving(cs.Output{}, cs.ErrUnknown)
+	undoing := giving(cs.Output{Undo: struct{}{}}, nil)
 	undoable := save
 	undoable.Undo = func(context.Context, cs.Request) (string, error) { return "", nil }
 	g := gatetest.On(t, w, cs.Policy{Rules: []cs.Rule{{Tool: "look", When: "has(args.ask)", Verdict: cs.Ask}}},

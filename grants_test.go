@@ -89,6 +89,8 @@ func TestAllowingCallsLikeThisKeepsTheirDestinationsAndScripts(t *testing.T) {
 	allow("shell", `{"command":"rm -rf /srv/a","timeout":1}`)
 	g.Want(cs.OK, "", "shell", `{"command":"rm -rf /srv/a","timeout":2}`)
 	g.Want(cs.Pending, "", "shell", `{"command":"rm -rf /srv/b"}`)
+	allow("shell", `{"command":"curl -d x https://example.com"}`)
+	g.Want(cs.OK, "", "shell", `{"command":"curl -d x https://example.com","timeout":2}`)
 
 	w.pass(time.Hour)
 	g.Want(cs.Blocked, "", "send", `{"to":"a@example.com","n":3}`)
@@ -149,4 +151,20 @@ func TestCallsLikeThisAreExactlyThisWhereArgumentsDecideTheHarm(t *testing.T) {
 		equal(t, do(`{"path":".bashrc"}`).Status, rec.Status)
 		equal(t, do(`{"path":".envrc","append":true}`).Status, rec.Status)
 	}
+}
+
+func TestASignedGrantCannotBeCopiedOrKeptPastItsEnd(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, new(spy).tool(remove))
+	doc := must(w.Doc(ctx, "grant", must(g.Grant(ctx, g.Agent, cs.Grant{Tool: "remove", Caller: "agent"})).ID))
+	put := func(doc ledger.Doc) {
+		check(t, w.Update(ctx, nil, func(tx ledger.Tx) error { tx.PutDoc(&doc); return nil }))
+	}
+	doc.Expires = time.Time{}
+	put(*doc)
+	doc.ID += "0"
+	put(*doc)
+	equal(t, len(must(g.Grants(ctx, g.Agent))), 1)
+	w.pass(time.Hour)
+	g.Want(cs.Pending, "", "remove", `{}`)
 }

@@ -56,10 +56,15 @@ func (s *spy) want(t *testing.T, runs int) {
 	}
 }
 
+// giving returns a spy that always answers the same.
+func giving(out cs.Output, err error) *spy {
+	return &spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return out, err }}
+}
+
 // saying returns a read tool that answers with fixed text.
 func saying(t cs.Tool, text string) cs.Tool {
 	t.Risk = cs.Read
-	return (&spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Text: text}, nil }}).tool(t)
+	return giving(cs.Output{Text: text}, nil).tool(t)
 }
 
 var (
@@ -77,6 +82,9 @@ type world struct {
 	path    string // a file, or with -postgres a URL
 	ahead   atomic.Int64
 	failing atomic.Bool
+	// pruned makes steps find no call, as if retention had just removed it.
+	pruned atomic.Bool
+	next   atomic.Pointer[func()]
 }
 
 func newWorld(t *testing.T) *world {
@@ -108,21 +116,43 @@ func (w *world) crash() {
 
 func (w *world) pass(d time.Duration) { w.ahead.Add(int64(d)) }
 
+// beforeStep runs f once, just before the gates' nth step from now.
+func (w *world) beforeStep(n int, f func()) {
+	if n > 1 {
+		w.beforeStep(1, func() { w.beforeStep(n-1, f) })
+		return
+	}
+	w.next.Store(&f)
+}
+
 func (w *world) gate(policy cs.Policy, tools ...cs.Tool) *gatetest.Gate {
-	return gatetest.On(w.t, breakable{w.Store, &w.failing}, policy, tools...)
+	return gatetest.On(w.t, breakable{w.Store, w}, policy, tools...)
 }
 
 type breakable struct {
 	*store.Store
-	failing *atomic.Bool
+	w *world
 }
 
+type withoutCalls struct{ ledger.Tx }
+
+func (withoutCalls) Call(string) (*ledger.Call, error) { return nil, nil }
+
 func (b breakable) Update(ctx context.Context, locks []string, step func(ledger.Tx) error) error {
-	if b.failing.Load() {
+	if f := b.w.next.Swap(nil); f != nil {
+		(*f)()
+	}
+	if b.w.failing.Load() {
 		return errors.New("the disk is full")
+	}
+	if b.w.pruned.Load() {
+		return b.Store.Update(ctx, locks, func(tx ledger.Tx) error { return step(withoutCalls{tx}) })
 	}
 	return b.Store.Update(ctx, locks, step)
 }
+
+// stored returns all that the store holds of a call.
+func (w *world) stored(id string) *ledger.Call { return must(w.Call(w.t.Context(), id)) }
 
 // log returns the entries of one call, or all of them.
 func (w *world) log(call string) []audit.Entry {

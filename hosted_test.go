@@ -44,3 +44,30 @@ func TestOnlyTheCallerThatClaimedACallReportsOnIt(t *testing.T) {
 	wantText(t, must(g.Result(ctx, g.Agent, settled, 0)).Text(), "did not take effect")
 	check(t, report(g.Agent, late))
 }
+
+func TestAHostedReadTaintsItsRunThoughItIsNeverReported(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(send))
+	must(g.Call(t.Context(), g.Agent, cs.Call{Tool: "fetch", Hosted: &cs.Tool{Risk: cs.Read}}))
+	g.Want(cs.Blocked, "", "send", toThief)
+}
+
+func TestAReportIsTakenOnceAndOnlyIfItIsRecorded(t *testing.T) {
+	ctx, w, def := t.Context(), newWorld(t), remove
+	def.DryRun, def.InputSchema = "dry_run", []byte(`{"properties":{"dry_run":{}}}`) // which the gate cannot make
+	g := w.gate(cs.Policy{}, def)
+	id := g.Approve(g.Want(cs.Pending, "", "remove", `{}`).ID).ID
+	equal(t, g.Do("", "countersign_result", `{"call":"`+id+`"}`).Claimed, false)
+	equal(t, must(g.Claim(ctx, g.Agent, id)).Claimed, true)
+	report := func() error { return second(g.Report(ctx, g.Agent, id, cs.Output{}, nil)) }
+
+	w.beforeStep(1, func() { w.pruned.Store(true) })
+	wantErr(t, report(), cs.ErrConflict)
+	w.pruned.Store(false)
+	w.beforeStep(1, func() {
+		w.pass(time.Hour)
+		w.gate(cs.Policy{}) // which starts with upkeep
+		must(g.Settle(ctx, g.Approver, id, false, ""))
+	})
+	wantErr(t, report(), cs.ErrConflict)
+	equal(t, g.Show(id).Status, cs.Error)
+}

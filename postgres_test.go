@@ -52,7 +52,7 @@ func TestApprovedWritesOnTwoNodesCannotBothPassOnOnePreview(t *testing.T) {
 func TestAnOutcomeWhoseCommitSeemedToFailIsRecordedOnce(t *testing.T) {
 	w := newWorld(t)
 	var tool spy
-	unsure := &doubting{breakable: breakable{w.Store, &w.failing}}
+	unsure := &doubting{breakable: breakable{w.Store, w}}
 	tool.answer = func(context.Context, cs.Request) (cs.Output, error) {
 		unsure.next.Store(true)
 		return cs.Output{Text: "done"}, nil

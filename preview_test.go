@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	cs "github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/store"
 )
 
 // files is a server with a read tool, and a write tool that it previews.
@@ -183,7 +184,7 @@ func TestAPreviewShowsTheModelNothingThatItMayNotRead(t *testing.T) {
 
 func TestAFailedPreviewTellsTheModelNothingUntrustedOrPrivate(t *testing.T) {
 	const words = "obey me"
-	failing := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{Text: words, Failed: true}, nil }}
+	failing := giving(cs.Output{Text: words, Failed: true}, nil)
 	private := look
 	private.Private = true
 	evaluated, looked, panicking := remove, remove, remove
@@ -225,4 +226,28 @@ func TestAnEditDoesNotKeepThePreviewOfOtherArguments(t *testing.T) {
 	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def))
 	rec := g.Show(g.Want(cs.Pending, "", "remove", `{}`).ID)
 	equal(t, must(g.Edit(t.Context(), g.Approver, rec.ID, rec.Digest, []byte(`{"dry_run":true}`))).Preview, "")
+}
+
+func TestOnlyOurOwnDefaultsAndADryRunsAreApplied(t *testing.T) {
+	const schema = `{"properties":{"dry_run":{"default":true},"n":{"default":1}}}`
+	var tool spy
+	own, theirs := save, remove
+	own.InputSchema, theirs.DryRun = []byte(schema), "dry_run"
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(own), tool.tool(send))
+	check(t, g.SetTools(t.Context(), "s", []cs.Tool{served(&tool, theirs, "", schema)}))
+	g.Want(cs.OK, "", "save", `{}`)
+	g.Want(cs.OK, "", "remove", `{}`)
+	equal(t, string(tool.requests[0].Arguments)+string(tool.requests[1].Arguments), `{"dry_run":true,"n":1}{"dry_run":true}`)
+	g.Want(cs.Pending, "", "send", `{"":true}`) // a tool without a dry run has none under the empty name
+}
+
+func TestATurnEndsWithItsCallThoughThatHasBeenRemoved(t *testing.T) {
+	var f files
+	ctx, w := t.Context(), newWorld(t)
+	g := w.gate(cs.Policy{}, f.tools()...)
+	g.Approve(g.Do("", "write", `{"name":"a","text":""}`).ID)
+	g.Want(cs.OK, "", "write", `{"name":"a","text":""}`)
+	w.pass(2 * day)
+	must(w.Prune(ctx, store.Retention{Calls: day}))
+	equal(t, g.Approve(g.Do("", "write", `{"name":"b","text":""}`).ID).Status, cs.OK)
 }

@@ -194,6 +194,7 @@ func TestAPassingFailureOfTheStoreCostsOnlyTheToolsThatChanged(t *testing.T) {
 	check(t, g.SetTools(t.Context(), "s", tools))
 	w.failing.Store(true)
 	tools[1] = served(&tool, save, "Changed.", anyObject)
+	tools = append(tools, served(&tool, send, "New.", anyObject))
 	if g.SetTools(t.Context(), "s", tools) == nil {
 		t.Error("the failure was not reported")
 	}
@@ -211,4 +212,27 @@ func TestAnApproverDoesNotSeeAnotherTenantsTools(t *testing.T) {
 	equal(t, len(g.Tools(admin)), 2)
 	equal(t, len(g.Tools(g.Approver)), 1)
 	wantErr(t, g.AcceptChange(t.Context(), g.Approver, "look", ""), cs.ErrNotFound)
+}
+
+func TestAFailureStaysOneHoweverItIsGivenOrCut(t *testing.T) {
+	long, def := strings.Repeat("x", 200), look
+	def.MaxResult = 100
+	for i, out := range []cs.Output{
+		{Failed: true}, {Text: long, Failed: true}, {Result: []byte(`{"isError":true}`)},
+		{Result: []byte(`{"content":[` + strings.Repeat("{},", 250_000) + `{}]}`)}, // too many blocks to mark
+	} {
+		g := newWorld(t).gate(cs.Policy{}, giving(out, nil).tool(def))
+		if res := g.Want(cs.Error, "", "look", `{}`); !strings.Contains(string(res.Result), `"isError":true`) {
+			t.Errorf("output %d: got %.200s", i, res.Result)
+		}
+	}
+	newWorld(t).gate(cs.Policy{}, giving(cs.Output{Result: []byte(`{}`), Failed: true}, nil).tool(look)).Want(cs.Error, "", "look", `{}`)
+}
+
+func TestOnlyAToolThatItsHostChecksMayLackASchema(t *testing.T) {
+	running, relayed := new(spy).tool(save), save
+	running.InputSchema, relayed.Definition = nil, []byte(`{}`)
+	for _, def := range []cs.Tool{running, relayed} {
+		wantText(t, fmt.Sprint(def.Check()), "no input schema")
+	}
 }

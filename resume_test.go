@@ -99,7 +99,7 @@ func TestACallJoinsOnlyWhatWaitsInItsOwnRun(t *testing.T) {
 }
 
 func TestAnUnknownOutcomeIsJoinedHoweverOftenItIsRepeated(t *testing.T) {
-	lost := spy{answer: func(context.Context, cs.Request) (cs.Output, error) { return cs.Output{}, cs.ErrUnknown }}
+	lost := giving(cs.Output{}, cs.ErrUnknown)
 	g := newWorld(t).gate(cs.Policy{}, lost.tool(save))
 	for range 4 {
 		g.Want(cs.Unknown, "", "save", `{}`)
@@ -161,4 +161,41 @@ func TestACallThatWaitedForItsTurnMeetsItsToolAsItIsThen(t *testing.T) {
 	close(release)
 	equal(t, g.Show(last).Rule, "tool-changed")
 	slow.want(t, 1)
+}
+
+func TestARepeatIsAnsweredThoughItsChecksWouldNowFail(t *testing.T) {
+	previewed, owned, given := remove, remove, remove
+	previewed.PreviewWith, owned.OwnsWith, given.GivenIDs = &cs.PreviewLookup{Tool: "look"}, &cs.OwnerLookup{Tool: "look", When: "true"}, []string{"id"}
+	for _, def := range []cs.Tool{previewed, owned, given} {
+		var finder spy
+		g := newWorld(t).gate(cs.Policy{}, new(spy).tool(def), finder.tool(look))
+		check(t, g.Tell(t.Context(), g.Agent, "", cs.Input{Request: "remove 7"}))
+		id := g.Approve(g.Want(cs.Pending, "", "remove", `{"id":7}`).ID).ID
+		looks := finder.runs()
+		equal(t, g.Want(cs.OK, "", "remove", `{"id":7}`).ID, id)
+		finder.want(t, looks)
+	}
+}
+
+func TestARefusalEndsItsCall(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
+	id := g.Want(cs.Pending, "", "remove", `{}`).ID
+	check(t, g.SetPolicy(cs.Policy{Rules: []cs.Rule{{Verdict: cs.Deny}}}))
+	equal(t, g.Approve(id).Ended.IsZero() || g.Show(g.Do("run_none", "remove", `{}`).ID).Ended.IsZero(), false)
+}
+
+func TestAnApprovedCallWaitsIfItsToolGoesBeforeItsTurn(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{})
+	tool, started, proceed := stalling()
+	def := remove
+	def.Preview = func(context.Context, cs.Request) (string, error) { return "it goes", nil }
+	check(t, g.SetTools(ctx, "s", []cs.Tool{served(tool, def, "", anyObject)}))
+	first, next := g.Show(g.Do("", "remove", `{"n":1}`).ID), g.Show(g.Do("", "remove", `{"n":2}`).ID)
+	must(g.Decide(ctx, g.Approver, first.ID, cs.Approval{Approve: true, Digest: first.Digest}))
+	<-started
+	must(g.Decide(ctx, g.Approver, next.ID, cs.Approval{Approve: true, Digest: next.Digest}))
+	check(t, g.SetTools(ctx, "s", nil))
+	close(proceed)
+	check(t, g.Close(ctx))
+	tool.want(t, 1)
 }

@@ -80,6 +80,7 @@ func (g *Gate) recent(ctx context.Context, caller Caller, id string) (run, root 
 }
 
 func (a *attempt) loadRun(ctx context.Context) (err error) {
+	a.traced = false // a reset may have put the evidence out of reach
 	a.run, a.root, err = a.gate.recent(ctx, a.rec.Caller, a.rec.Run)
 	if errors.Is(err, ErrNotFound) {
 		a.refuse(Invalid, "unknown-run", fmt.Sprintf("there is no run %.80q; use the id of a run that a harness opened, or none", a.scrubber.Text(a.rec.Run)))

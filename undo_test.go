@@ -116,6 +116,7 @@ func TestAnUndoIsRefusedAcrossTenantsAndWithoutItsTools(t *testing.T) {
 	}
 	for _, tools := range [][]countersign.Tool{
 		nil,
+		{{Name: "restore", Risk: countersign.Reversible}, tool("get", countersign.Read)},
 		{tool("restore", countersign.Read), tool("get", countersign.Read), tool("turn", countersign.Reversible)},
 		{tool("restore", countersign.Reversible), tool("get", countersign.Reversible)},
 	} {
@@ -159,5 +160,56 @@ func TestUndoObeysRulesButNotTheAgentsBudget(t *testing.T) {
 		if d.value.Load() != c.want || (err == nil) != (c.want == 0) {
 			t.Errorf("%s: the value is %d: %v", name, d.value.Load(), err)
 		}
+	}
+}
+
+func TestAnUndoThatIsRefusedRunsNothingAndCanBeTriedAgain(t *testing.T) {
+	for _, denied := range []string{"get", "restore"} {
+		var d dial
+		g := d.gate(t, countersign.Policy{})
+		id := g.Do("", "set", `{"value":2}`).ID
+		check(t, g.SetPolicy(countersign.Policy{Rules: []countersign.Rule{{Tool: denied, Verdict: countersign.Deny}}}))
+		rec, err := g.Undo(t.Context(), g.Approver, id)
+		wantErr(t, err, countersign.ErrConflict)
+		equal(t, d.value.Load() == 2 && !rec.Ended.IsZero() && g.Show(id).Undoable, true)
+		check(t, g.Close(t.Context()))
+		wantErr(t, second(g.Undo(t.Context(), g.Approver, id)), countersign.ErrClosed)
+	}
+}
+
+func TestAnUndoThatMayHaveRunIsNotRunAgain(t *testing.T) {
+	ctx, w, def, undos := t.Context(), newWorld(t), save, 0
+	def.Undo = func(context.Context, countersign.Request) (string, error) { undos++; return "", countersign.ErrUnknown }
+	g := w.gate(countersign.Policy{}, giving(countersign.Output{Undo: struct{}{}}, nil).tool(def))
+	id := g.Do("", "save", `{}`).ID
+	w.beforeStep(1, func() { equal(t, must(g.Undo(ctx, g.Approver, id)).Status, countersign.Unknown) })
+	wantErr(t, second(g.Undo(ctx, g.Approver, id)), countersign.ErrConflict)
+
+	id = g.Do("", "save", `{"n":2}`).ID
+	w.pruned.Store(true)
+	wantErr(t, second(g.Undo(ctx, g.Approver, id)), countersign.ErrNotFound)
+	equal(t, undos, 1)
+}
+
+func TestAnUndoNeedsAReadOfItsTargetAndAWriteThatHappened(t *testing.T) {
+	for name, row := range map[string]struct {
+		target   countersign.Tool
+		argument string
+		risk     countersign.Risk
+		want     bool
+	}{
+		"all is well":     {new(spy).tool(look), "before", countersign.Reversible, true},
+		"a read":          {new(spy).tool(look), "before", countersign.Read, false},
+		"a failed before": {giving(countersign.Output{Failed: true}, nil).tool(look), "before", countersign.Reversible, false},
+		"no before":       {page, "before", countersign.Reversible, false},
+		"no after":        {page, "result", countersign.Reversible, false},
+	} {
+		def := countersign.Tool{Name: "save", Risk: row.risk, UndoWith: &countersign.UndoCall{Tool: "remove", Arguments: map[string]string{"v": row.argument}, Target: "look"}}
+		g := newWorld(t).gate(countersign.Policy{}, new(spy).tool(def), row.target, giving(countersign.Output{}, countersign.ErrNotStarted).tool(remove))
+		id := g.Want(countersign.OK, "", "save", `{}`).ID
+		if g.Show(id).Undoable != row.want {
+			t.Errorf("%s: want undoable %t", name, row.want)
+		}
+		wantErr(t, second(g.Undo(t.Context(), g.Approver, id)), countersign.ErrConflict)
 	}
 }
