@@ -2,6 +2,7 @@ package audit
 
 import (
 	"crypto/ed25519"
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"testing"
@@ -36,6 +37,15 @@ func TestEveryChangeToAChainIsFound(t *testing.T) {
 	}
 	if new(Hash).UnmarshalText([]byte("00")) == nil {
 		t.Error("a short hash was read")
+	}
+}
+
+// Logs that are already written, and others' verifiers, depend on these bytes.
+func TestAHashCoversAllBeforeItAndItsPlace(t *testing.T) {
+	before := Head{Chain: 2, Seq: 4, Hash: Hash{1}}
+	want := sha256.Sum256([]byte(string(before.Hash[:]) + "\x00\x00\x00\x00\x00\x00\x00\x02" + "\x00\x00\x00\x00\x00\x00\x00\x05" + "{}"))
+	if got := before.Next([]byte("{}")); got != (Head{2, 5, want}) {
+		t.Errorf("got %x", got.Hash)
 	}
 }
 

@@ -1,6 +1,10 @@
 package offlimits
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
 
 func TestPath(t *testing.T) {
 	for path, want := range map[string]Kind{
@@ -15,7 +19,7 @@ func TestPath(t *testing.T) {
 }
 
 func TestWithinMatchesWholeNames(t *testing.T) {
-	if !Within("/a/b", "/a") || !Within("/a", "/x", "/a") || !Within("/a", "/") || Within("/ab", "/a") || Within("/a") {
+	if !Within("/a/b", "/a") || !Within("/a", "/x", "/a") || !Within("/a", "/") || Within("/ab", "/a") || Within("/a") || Within("/b/c", "/a") {
 		t.Error("wrong answer")
 	}
 }
@@ -33,6 +37,26 @@ func TestANameThatIsKeptFromCommandsIsGuardedInCallsToo(t *testing.T) {
 	} {
 		if got := UseOf(path); got != want {
 			t.Errorf("UseOf(%q) = %v, want %v", path, got, want)
+		}
+	}
+}
+
+func TestAHiddenPathIsFoundByNamePatternOrLink(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(dir, link); err != nil {
+		t.Fatal(err)
+	}
+	hide, err := Resolve(filepath.Join(link, "new"), filepath.Join(link, "*.key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]bool{"new/a": true, "a.key": true, "a.key/b": true, "newer": false} {
+		if Hidden(filepath.Join(dir, name), hide) != want {
+			t.Errorf("%s: want hidden %t", name, want)
 		}
 	}
 }

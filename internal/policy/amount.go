@@ -20,7 +20,7 @@ const maxAmount = 4_000_000_000_000 * Unit
 // millionth so that many small amounts cannot slip under a cap.
 func ParseAmount(text string) (Amount, error) {
 	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
-	if len(text) <= 64 && len(exponent) <= 4 && strings.Trim(text, "0123456789.eE+-") == "" && !strings.ContainsAny(text, "/_xXbBoOpP") {
+	if len(text) <= 64 && len(exponent) <= 4 && strings.Trim(text, "0123456789.eE+-") == "" {
 		if r, ok := new(big.Rat).SetString(text); ok && r.Sign() >= 0 {
 			n := new(big.Int).Mul(r.Num(), big.NewInt(int64(Unit)))
 			n.Add(n, r.Denom()).Sub(n, big.NewInt(1)).Quo(n, r.Denom())

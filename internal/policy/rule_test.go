@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -69,5 +71,31 @@ func TestAnUnusableRuleOrSumIsRefused(t *testing.T) {
 		if _, err := New(opts); err == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
+	}
+}
+
+func TestAValueIsExactlyWhatItsExpressionGives(t *testing.T) {
+	in := &Input{Args: map[string]any{"a": map[string]any{"n": json.Number("0.10000000000000000001")}}}
+	for source, want := range map[string]any{"args.a.n": json.Number("0.10000000000000000001"), "has(args.a.n)": true, "tool + 'x'": "x"} {
+		e, err := Expression(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := e.Value(in); got != want {
+			t.Errorf("%s gives %v, %v", source, got, err)
+		}
+	}
+}
+
+func TestNamingManyToolsDoesNotGrowThePolicyWithoutEnd(t *testing.T) {
+	p, cached := compiled(t), 0
+	for i := range maxCachedTools + 5 {
+		p.Forbids(Caller{}, "", strconv.Itoa(i))
+	}
+	for range p.byTool.Range {
+		cached++
+	}
+	if cached != maxCachedTools {
+		t.Errorf("%d tools are cached", cached)
 	}
 }

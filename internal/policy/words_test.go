@@ -10,6 +10,7 @@ import (
 func FuzzMatchAgreesWithARegularExpression(f *testing.F) {
 	f.Add("a*b*b", "abb")
 	f.Add("ab*ba", "aba")
+	f.Add("ab", "abc")
 	f.Fuzz(func(t *testing.T, pattern, name string) {
 		pattern, name = strings.ToValidUTF8(pattern, ""), strings.ToValidUTF8(name, "")
 		reference, err := regexp.Compile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `.*`) + `$`)

@@ -32,12 +32,12 @@ func project(t testing.TB) (string, *protected.Paths) {
 	t.Setenv("HOME", filepath.Join(dir, "home"))
 	t.Setenv("USERPROFILE", filepath.Join(dir, "home"))
 	in := func(name string) string { return filepath.Join(dir, name) }
-	for _, name := range []string{"data/state/gate.db", "home/keep/key", "odd [1]/key", "a/b/c/d/id_rsa", "src/main.go", "src/.env", "vaults/x.key", "app/[id]/id_rsa"} {
+	for _, name := range []string{"data/state/gate.db", "home/keep/key", "odd [1]/key", "a/b/c/d/id_rsa", "src/main.go", "src/.env", "vaults/x.key", "app/[id]/id_rsa", "a/b/.ssh/known_hosts"} {
 		check(t, os.MkdirAll(filepath.Dir(in(name)), 0o700), os.WriteFile(in(name), nil, 0o600))
 	}
 	check(t, os.Symlink(in("data/state"), in("link")), os.Symlink("../link", in("a/hop")), os.Symlink(".git/hooks/new", in("dangling")),
 		os.Symlink("loop", in("loop")), os.Symlink("vaults", in("alias")), os.Symlink("src/main.go", in(".env.link")), os.Symlink("b/c/d", in("a/deep")))
-	paths, err := protected.New([]string{in("link"), "~/keep", in("odd [1]"), "*.vault", in("alias/*.key")}, []string{"fixtures/.env", "data/state/**"})
+	paths, err := protected.New([]string{in("link"), "~/keep", in("odd [1]"), "*.vault", in("alias/*.key"), in("later/state")}, []string{"fixtures/.env", "data/state/**"})
 	check(t, err)
 	return dir, paths
 }
@@ -57,6 +57,8 @@ func TestEverySpellingOfAProtectedFileIsCaught(t *testing.T) {
 		"file://" + dir + "/link/%6b": {forbidden, forbidden}, "FILE:%2eenv": {forbidden, forbidden}, "file:%zz/../.env": {forbidden, forbidden},
 		"?/?/?/?/i*": {forbidden, forbidden}, "a/b/c/d/[!x]*": {forbidden, forbidden}, "src/.e*": {forbidden, forbidden}, "a/h*/new": {forbidden, forbidden},
 		"app/[id]/*": {forbidden, forbidden}, "/proc/1/environ": {forbidden, forbidden},
+		"/proc/1/status": {open, open}, "none/.env*": {forbidden, forbidden}, "a/b/*/known_hosts": {forbidden, forbidden},
+		"file://localhost" + dir + "/link/x": {forbidden, forbidden}, "later": {open, sensitive},
 	} {
 		c := protected.Checker{Paths: paths, Dirs: []string{t.TempDir(), dir}}
 		read, _ := c.Check(name, false)
@@ -85,6 +87,10 @@ func TestARelativeNameIsTriedInTheWorkingFolder(t *testing.T) {
 		if got, _ := checker.Check(c.name, false); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
+	}
+	stated := protected.Checker{Paths: paths, Dirs: []string{filepath.Join(dir, "link")}, Elsewhere: true}
+	if got, _ := stated.Check("x", false); got != forbidden {
+		t.Error("a folder that the operator stated was left out")
 	}
 }
 
@@ -124,6 +130,9 @@ func TestNamedFindsFilesAndLeavesProse(t *testing.T) {
 		if got := strings.Join(slices.Sorted(slices.Values(protected.Named(args, "script"))), " "); got != want {
 			t.Errorf("%.80s: got %.80q, want %q", arguments, got, want)
 		}
+	}
+	if protected.Named(map[string]any{"": "/a"}, "") == nil {
+		t.Error("an argument with an empty name was skipped")
 	}
 }
 
