@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-dev/countersign"
@@ -17,13 +19,18 @@ import (
 	"github.com/countersign-dev/countersign/internal/api"
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/store"
+	"github.com/countersign-dev/countersign/internal/workspace"
 )
+
+const secret = "plainly-fake-" + "api-secret"
 
 // A rig is both listeners' routes on a real gate, with one tool that its caller runs.
 type rig struct {
 	*gatetest.Gate
 	t               *testing.T
 	agents, console *http.ServeMux
+	load            *auth.Load
+	routes          huma.API // the console's
 }
 
 func newRig(t *testing.T) rig {
@@ -32,13 +39,14 @@ func newRig(t *testing.T) rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	r := rig{gatetest.On(t, s, countersign.Policy{}, countersign.Tool{Name: "save", Risk: countersign.Reversible}), t, http.NewServeMux(), http.NewServeMux()}
+	gate := gatetest.On(t, s, countersign.Policy{Secrets: map[string]string{"key": secret}}, countersign.Tool{Name: "save", Risk: countersign.Reversible})
+	r := rig{Gate: gate, t: t, agents: http.NewServeMux(), console: http.NewServeMux(), load: new(auth.Load)}
 	opts := api.Options{
-		Gate: r.Gate.Gate, Store: s, Log: slog.Default(), Ready: func(context.Context) {},
+		Gate: r.Gate.Gate, Store: s, Load: r.load, Log: slog.Default(), Ready: func(context.Context) {},
 		Sources: []auth.Source{auth.SourceFunc(func(req *http.Request) (countersign.Caller, error) { return auth.From(req.Context()), nil })},
 	}
 	api.Agents(r.agents, opts)
-	api.Console(r.console, opts)
+	r.routes = api.Console(r.console, opts)
 	return r
 }
 
@@ -110,4 +118,50 @@ func TestALogRecordIsOneLineWhateverAToolWrote(t *testing.T) {
 			t.Errorf("%q", record.Str)
 		}
 	}
+}
+
+func TestACallerWithTooMuchOpenIsRefusedAndNoOther(t *testing.T) {
+	r := newRig(t)
+	r.load.Admit(nil, &http.Request{ContentLength: auth.MaxOpenBytes}, r.Agent, func() {
+		r.want(http.StatusTooManyRequests, r.Agent, "POST /v1/calls", `{"tool":"save"}`)
+		r.want(http.StatusOK, admin(), "POST /v1/stops", `{"on":false,"all":true}`)
+	})
+}
+
+func TestAFailureIsScrubbedBeforeItIsTold(t *testing.T) {
+	r := newRig(t)
+	api.Handle(r.routes, api.Op("GET /fail", "fail", ""), func(context.Context, countersign.Caller, *struct{}) (api.Done, error) {
+		return api.Done{}, errors.New("cannot connect with " + secret)
+	})
+	if got := r.want(http.StatusServiceUnavailable, r.Approver, "GET /fail", ""); strings.Contains(got.Raw, secret) {
+		t.Error(got)
+	}
+}
+
+func TestAWorkspaceIsReachedOnlyByItsRunsApprover(t *testing.T) {
+	r := newRig(t)
+	var m *workspace.Manager
+	api.Workspaces(r.routes, r.Gate.Gate, func() *workspace.Manager { return m })
+	r.want(http.StatusOK, r.Approver, "GET /v1/workspaces", "")
+	r.want(http.StatusNotFound, r.Approver, "POST /v1/workspaces/trust", `{"paths":["a"]}`)
+
+	run, stranger := r.Open(""), r.Approver
+	stranger.Tenant = "other"
+	m, err := workspace.New(workspace.Options{Source: t.TempDir(), Dir: t.TempDir()})
+	if err != nil || m.With(t.Context(), run, func(w *workspace.Workspace) error { return w.Root.WriteFile("a", nil, 0o600) }) != nil {
+		t.Fatal("no workspace was made:", err)
+	}
+	path := " /v1/runs/" + run + "/workspace"
+	digest := `{"digest":` + r.want(http.StatusOK, r.Approver, "GET"+path, "").Get("digest").Raw + `}`
+	r.want(http.StatusNotFound, stranger, "GET"+path, "")
+	r.want(http.StatusNotFound, stranger, "POST"+path+"/apply", digest)
+	r.want(http.StatusNotFound, stranger, "POST"+path+"/discard", "")
+	for i, viewer := range []countersign.Caller{stranger, r.Approver} {
+		if got := r.want(http.StatusOK, viewer, "GET /v1/workspaces", ""); got.Get("runs.#").Int() != int64(i) {
+			t.Errorf("%s sees %s", viewer.Tenant, got)
+		}
+	}
+	r.want(http.StatusConflict, r.Approver, "POST"+path+"/apply", `{"digest":"other"}`)
+	r.want(http.StatusOK, r.Approver, "POST"+path+"/apply", digest)
+	r.want(http.StatusNotFound, r.Approver, "GET"+path, "")
 }

@@ -102,3 +102,16 @@ func TestRequestsFromOtherSitesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyABodyWithNoTypeOfItsOwnIsTakenForJSON(t *testing.T) {
+	h := auth.AssumeJSON(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Content-Type")) }))
+	for want, headers := range map[string][][]string{
+		"application/json": {nil, {"Content-Type", "application/x-www-form-urlencoded"}}, "text/plain": {{"Content-Type", "text/plain"}},
+	} {
+		for _, header := range headers {
+			if got := send(t, h, "POST", "localhost", header...).Body.String(); got != want {
+				t.Errorf("%v: got %s", header, got)
+			}
+		}
+	}
+}

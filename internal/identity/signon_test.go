@@ -70,7 +70,8 @@ func TestASignInIsFinishedOnceByTheBrowserThatStartedIt(t *testing.T) {
 	want(t, b.finish(first), 200)
 	want(t, b.finish(first), 400)
 
-	for next, to := range map[string]string{"/inbox/call_1": "/inbox/call_1", "//other.example": "/", `/\other.example`: "/", "@other.example": "/", "/a#code=x": "/"} {
+	for next, to := range map[string]string{"/inbox/call_1": "/inbox/call_1", "//other.example": "/", `/\other.example`: "/", "@other.example": "/", "/a#code=x": "/",
+		"/\u2215": "/", "/" + strings.Repeat("a", 200): "/"} {
 		if got := b.get(b.logIn(next, vic)).Header.Get("Location"); !strings.HasPrefix(got, in.Console+to+"#code=") {
 			t.Errorf("next=%s led to %s", next, got)
 		}

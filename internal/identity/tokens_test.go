@@ -62,12 +62,14 @@ func TestOnlyAnAdminMakesTokensAndOnlySoundOnes(t *testing.T) {
 		"create Dana --role approver": "already has a caller", "create chat": "already has a caller", "create CI --role approver": "has a token already",
 		"create vic@acme.example --role approver": "cannot pose", "create jwt:desktop": "cannot pose",
 		"create x --role approver --user *": "only an agent", "create x --user ci": "name of an agent", "create x --for 0s": "no time at all",
+		"create ..": "1 to 64", "create " + strings.Repeat("x", 65): "1 to 64",
 		"rotate ci --overlap 31d": "at most 30d", "rotate nobody": "no stored token", "revoke dana": "changed there",
 	} {
 		if out := in.Run(e2e.Token("root"), strings.Fields("tokens "+args)...); out.Code != 1 || !strings.Contains(out.Stderr, text) {
 			t.Errorf("%s: %+v", args, out)
 		}
 	}
+	want(t, in.Approver("root").Post("/v1/tokens", `{"name":"x","roles":[]}`), 422, "needs a role")
 	dana := in.Approver("dana")
 	for _, reply := range []e2e.Reply{
 		dana.Get("/v1/tokens"), dana.Post("/v1/tokens", `{"name":"x","roles":["approver"]}`), dana.Post("/v1/tokens/ci/rotate", "{}"), dana.Delete("/v1/tokens/ci"),
