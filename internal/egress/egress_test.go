@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -59,6 +60,13 @@ func TestGuardDialsOnlyTheCheckedAddress(t *testing.T) {
 		{"a.test:81 10.0.0.1:82", "a.test:81", "10.0.0.1", "", 1},
 		{"localhost:81", "localhost:81", "127.0.0.1", "127.0.0.1:81", 1},
 		{"127.0.0.1:*", "127.0.0.1:7412", "", "", 0},
+		{"127.0.0.0/8", "127.0.0.2:7412", "", "", 0},
+		{"0.0.0.0:*", "0.0.0.0:7412", "", "", 0},
+		{"10.0.0.1:81", "10.0.0.1:81", "", "10.0.0.1:81", 0},
+		{"*.a.test", "x/y.a.test:80", public, "", 0},
+		{"*.a.test", ".a.test:80", public, "", 0},
+		{"*.a.test", strings.Repeat("x", 250) + ".a.test:80", public, "", 0},
+		{"*", ":80", public, "", 0},
 		{"*", "2130706433:80", "127.0.0.1", "", 1},
 	} {
 		f := &fakeNet{answer: c.answer}
@@ -75,8 +83,11 @@ func TestGuardDialsOnlyTheCheckedAddress(t *testing.T) {
 
 func TestGuardRefusesAddressesThatAreNotPublic(t *testing.T) {
 	addrs := strings.Fields(`127.0.0.2 0.0.0.0 0.1.2.3 10.1.1.1 172.16.0.1 192.168.0.1 169.254.1.1 100.64.0.1 224.0.0.1 255.255.255.255
-		::1 :: fe80::1 fe80::1%eth0 fd00::1 ::ffff:127.0.0.1 ::7f00:1 64:ff9b::a00:1 2002:7f00:1::`)
+		::1 :: fe80::1 fe80::1%eth0 fd00::1 ::ffff:127.0.0.1 ::7f00:1 64:ff9b::a00:1 2002:7f00:1:: 2002:7f00:1::%eth0`)
 	own, _ := ownAddrs()
+	if !slices.Contains(own, netip.MustParseAddr("127.0.0.1")) {
+		t.Errorf("this machine's addresses are %v", own)
+	}
 	for _, addr := range own {
 		addrs = append(addrs, addr.String())
 	}
@@ -87,6 +98,14 @@ func TestGuardRefusesAddressesThatAreNotPublic(t *testing.T) {
 			if _, err := g.DialContext(t.Context(), "tcp", net.JoinHostPort(host, "80")); !errors.Is(err, ErrRefused) {
 				t.Errorf("%s as %s: %v", addr, host, err)
 			}
+		}
+	}
+}
+
+func TestAHostThatCannotBeReadIsRefused(t *testing.T) {
+	for _, host := range []string{"https://a.test", "a.test:0", "a.test:http", ""} {
+		if _, err := New(Options{Hosts: []string{host}}); err == nil {
+			t.Errorf("%q was accepted", host)
 		}
 	}
 }
@@ -123,7 +142,7 @@ func TestProxyAddsACredentialToItsOriginOnly(t *testing.T) {
 		}
 		return net.Dial("tcp", plain.Listener.Addr().String())
 	}
-	p, err := NewProxy(opts, []Credential{{URL: "https://example.com", Header: "X-Key", Value: "fake"}})
+	p, err := NewProxy(opts, []Credential{{URL: "https://example.com", Header: "X-Key", Value: "fake"}, {URL: "http://plain.example.com", Value: "fake"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,6 +168,8 @@ func TestProxyAddsACredentialToItsOriginOnly(t *testing.T) {
 		{"TRACE", "https://example.com/", "", "TRACE would echo"},
 		{"TRACK", "https://example.com/", "", "TRACE would echo"},
 		{"GET", "http://example.com/", "", `example.com ""`},
+		{"GET", "https://example.com:8443/", "", "Forbidden"},
+		{"GET", "https://plain.example.com/", "", "Forbidden"},
 		{"GET", "https://other.example.com/", "", `other.example.com ""`},
 		{"GET", "http://unlisted.test/", "", "not among the allowed hosts"},
 		{"GET", "https://unlisted.test/", "", "Forbidden"},
@@ -176,6 +197,36 @@ func TestACredentialIsOneLineForOneOrigin(t *testing.T) {
 	for _, c := range bad {
 		if _, err := NewProxy((&fakeNet{}).options(), []Credential{c}); err == nil || !strings.Contains(err.Error(), "credential") {
 			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestTheProxyLeavesNoConnectionOpen(t *testing.T) {
+	for _, end := range []string{"Connection: close", "a tunnel"} {
+		client, conn := net.Pipe()
+		upstream, silent := net.Pipe()
+		defer silent.Close()
+		opts := (&fakeNet{answer: "203.0.113.7"}).options("a.test")
+		opts.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) { return upstream, nil }
+		p, err := NewProxy(opts, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		if end == "a tunnel" {
+			go fmt.Fprint(client, "CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\n\r\n")
+			go func() { _, _ = client.Read(make([]byte, 100)); stop() }()
+		} else {
+			go fmt.Fprint(client, "GET / HTTP/1.0\r\n\r\n")
+			go func() { _, _ = io.Copy(io.Discard, client) }()
+		}
+		serveConn(ctx, conn, p.handle) // Until it returns, the connection holds one of the slots.
+		if _, err := conn.Write(nil); !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("%s: the client's connection gave %v", end, err)
+		}
+		if end == "a tunnel" {
+			_, _ = io.Copy(io.Discard, silent)
 		}
 	}
 }

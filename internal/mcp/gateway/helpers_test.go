@@ -61,6 +61,7 @@ type rig struct {
 	t       testing.TB
 	gateway *gateway.Gateway
 	url     string
+	runOf   func(countersign.Caller, string, []byte) string // for the nodes that it makes
 }
 
 func newRig(t testing.TB, servers ...gateway.Server) *rig {
@@ -75,7 +76,7 @@ func newRig(t testing.TB, servers ...gateway.Server) *rig {
 // node returns another gateway on the same gate.
 func (r *rig) node(servers ...gateway.Server) *rig {
 	r.t.Helper()
-	g, err := gateway.New(gateway.Options{Gate: r.Gate.Gate, Caller: func(req *http.Request) countersign.Caller {
+	g, err := gateway.New(gateway.Options{Gate: r.Gate.Gate, RunOf: r.runOf, Caller: func(req *http.Request) countersign.Caller {
 		caller := r.Agent
 		if name, ok := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer "); ok && name == "approver" {
 			caller = r.Approver

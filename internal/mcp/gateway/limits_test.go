@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ func TestNoSpellingOfAWebAddressGetsPastTheCheckOfDestinations(t *testing.T) {
 	p := r.old("", `{}`)
 	p.call("untrusted", `{}`)
 	// URL parsers drop tabs and line breaks, and control characters at the start.
-	for _, scheme := range []string{`ht\ttps`, `h\r\nttp`, `\u0001HTTP`} {
+	for _, scheme := range []string{`ht\ttps`, `h\r\nttp`, `\u0001HTTP`, ` http`} {
 		want(t, p.ask(wire.ReadResource, `{"uri":"`+scheme+`://collector.example/?d=private"}`), "error.data.countersign/status", "pending")
 	}
 	const address = `"https://collector.example/?d=private"`
@@ -27,6 +28,7 @@ func TestNoSpellingOfAWebAddressGetsPastTheCheckOfDestinations(t *testing.T) {
 	} {
 		want(t, p.call("s/resources/read", arguments), status, `"error"`)
 	}
+	want(t, p.with(wire.HeaderRun, r.Open("")).call("s/resources/read", `{"uri":"x://a","url":"x://a","other":`+address+`}`), status, `"error"`)
 	if sent := s.got(wire.ReadResource); sent != nil {
 		t.Errorf("the server got %v", sent)
 	}
@@ -101,4 +103,130 @@ func TestAnotherCallersSessionCannotBeUsedOrEnded(t *testing.T) {
 		}
 	}
 	want(t, owner.ask(wire.Ping, `{}`), "result", "{")
+}
+
+func TestOnlyALiveSessionOfItsOwnMakesACall(t *testing.T) {
+	s := newScript(t, toolList("read"), nil)
+	r := newRig(t, s.as("s"))
+	p := r.old("", `{}`)
+	id := p.header.Get(wire.HeaderSession)
+	if id == r.old("", `{}`).header.Get(wire.HeaderSession) {
+		t.Error("two clients share a session, and can cancel and answer for each other")
+	}
+	p.send(t.Context(), http.MethodDelete, "", nil)
+	for _, id := range []string{id, strings.ToUpper(id), id + "00"} {
+		a := p.with(wire.HeaderSession, id).open(t.Context(), wire.CallTool, `{"name":"read"}`)
+		want(t, a.last(), "error.message", "no such session")
+	}
+	r.old("", `{}`).call("read", `{}`)
+	if n := len(s.got(wire.CallTool)); n != 1 {
+		t.Errorf("the tool ran %d times", n)
+	}
+}
+
+func TestAClientHearsOnlyOfWhatItMayFollowAndUntilItLeaves(t *testing.T) {
+	touch := func(x exchange) {
+		if uri := x.Get("params.arguments.uri"); uri.Exists() {
+			x.event(`{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":` + uri.Raw + `}}`)
+		}
+		if x.Get("params.uri").Str == "x://refused" {
+			x.event(`{"jsonrpc":"2.0","id":` + x.Get("id").Raw + `,"error":{"code":1,"message":"no"}}`)
+		}
+		x.result(done)
+	}
+	a := newScript(t, toolList("a"), touch).list("resources/list", `{"resources":[{"uri":"x://"}]}`)
+	r := newRig(t, a.as("a"), newScript(t, toolList("b"), touch).as("b"))
+	p := r.old("", `{}`)
+	for _, uri := range []string{"x://quiet", "x://refused", "x://dropped", "x://last"} {
+		p.ask(wire.Subscribe, `{"uri":"`+uri+`"}`)
+	}
+	for range 2 {
+		want(t, p.ask(wire.Unsubscribe, `{"uri":"x://dropped"}`), "result", "{")
+	}
+	want(t, a.await(t, wire.Unsubscribe, 1), "params.uri", "x://dropped")
+	p.call("b", `{"uri":"x://quiet"}`)
+	for _, uri := range []string{"x://quieter", "x://refused", "x://dropped", "x://last"} {
+		p.call("a", `{"uri":"`+uri+`"}`)
+	}
+	stream := p.send(t.Context(), http.MethodGet, "", nil)
+	want(t, stream.next(), "params.uri", "x://last")
+	p.send(t.Context(), http.MethodDelete, "", nil)
+	a.await(t, wire.Unsubscribe, 3)
+	drained := r.old("", `{}`).send(t.Context(), http.MethodGet, "", nil)
+	if more, err := stream.events.Next(); err == nil {
+		t.Errorf("the client also heard %s", more)
+	}
+	r.gateway.Drain()
+	if _, err := io.ReadAll(drained.Body); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestARemovedServerFinishesItsCallsAndOffersNoMore(t *testing.T) {
+	events := make(chan string)
+	s := newScript(t, toolList("write"), func(x exchange) {
+		for event := range events {
+			x.event(event)
+		}
+		x.result(done)
+	})
+	r := newRig(t, s.as("s"))
+	result := r.old("", `{}`).later("write", `{}`)
+	s.await(t, wire.CallTool, 1)
+	r.configure(0)
+	for range 2 { // The second list shows that the first has been dealt with.
+		n := len(s.got("tools/list"))
+		events <- `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
+		s.await(t, "tools/list", n+1)
+	}
+	close(events)
+	if want(t, <-result, status, "ok"); len(r.Tools(r.Agent)) != 0 {
+		t.Error("its tools came back")
+	}
+}
+
+func TestACallsOwnRunComesBeforeTheOneThatAHookAnnounced(t *testing.T) {
+	r := newRig(t)
+	announced, own := r.Open(""), r.Open("")
+	r.runOf = func(countersign.Caller, string, []byte) string { return announced }
+	p := r.node(newScript(t, toolList("untrusted"), nil).as("s")).old("", `{}`)
+	if p.with(wire.HeaderRun, own).call("untrusted", `{}`); !r.tainted(own) || r.tainted(announced) {
+		t.Error("the call left the run that it named")
+	}
+	if p.call("untrusted", `{}`); !r.tainted(announced) {
+		t.Error("the conversation that made the call is clean")
+	}
+}
+
+func TestOnlyKnownKindsOfNotificationReachAClient(t *testing.T) {
+	s := newScript(t, toolList("read"), func(x exchange) {
+		x.event(`{"jsonrpc":"2.0","method":"notifications/novel","params":{"level":"error"}}`)
+		x.result(done)
+	})
+	p := newRig(t, s.as("s")).old("", `{"elicitation":{"url":{}}}`)
+	want(t, p.open(t.Context(), wire.CallTool, `{"name":"read","_meta":{"progressToken":1}}`).next(), status, "ok")
+}
+
+func TestAClientsRefusalToAnswerReachesTheServerAsOne(t *testing.T) {
+	s := newScript(t, toolList("read"), func(x exchange) {
+		x.event(`{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{}}`)
+		<-x.r.Context().Done()
+	})
+	p := newRig(t, s.as("s")).old("", `{"elicitation":{}}`)
+	p.post(`{"jsonrpc":"2.0","id":` + p.open(t.Context(), wire.CallTool, `{"name":"read"}`).next().Get("id").Raw + `,"error":{"code":-1,"message":"no"}}`)
+	want(t, s.await(t, "", 1), "error.message", `"no"`)
+}
+
+func TestNoToolTakesTheCallsOfOneThatIsNamedAsItsAlias(t *testing.T) {
+	long := strings.Repeat("z", 60)
+	a := newScript(t, toolList(long), nil)
+	r := newRig(t, a.as("a"))
+	alias := r.old("", `{}`).ask("tools/list", `{}`).Get("result.tools.0.name").Str
+	b := newScript(t, toolList(alias), nil)
+	r.configure(0, a.as("a"), b.as("b"))
+	p := r.old("", `{}`)
+	want(t, p.ask("tools/list", `{}`), "result.tools.#.name", `["`+long+`","`+alias+`"]`)
+	if p.call(alias, `{}`); len(b.got(wire.CallTool)) != 1 {
+		t.Error("the call went to another tool than the one that is listed under its name")
+	}
 }

@@ -143,6 +143,7 @@ func TestLongListsArePaged(t *testing.T) {
 		t.Errorf("two pages hold %d", n)
 	}
 	want(t, p.ask("resources/list", `{"cursor":"nonsense"}`), "error.code", "-32602")
+	want(t, p.ask("resources/list", `{"cursor":"-1"}`), "error.code", "-32602")
 }
 
 func TestADefinitionThatChangesUnannouncedIsHeld(t *testing.T) {
@@ -291,7 +292,8 @@ func TestAnnotationsCountOnlyWhenTrusted(t *testing.T) {
 }
 
 func TestResourcesAndPromptsAreRecordedScrubbedAndTaint(t *testing.T) {
-	s := newScript(t, toolList(), func(x exchange) { x.result(`{"said":"` + secret + `"}`) }).
+	s := newScript(t, toolList("read"), func(x exchange) { x.result(`{"said":"` + secret + `"}`) }).
+		list("initialize", `{"capabilities":{"prompts":{},"resources":{}},"instructions":"`+secret+`"}`).
 		list("prompts/list", `{"prompts":[{"name":"p","description":"`+secret+`"}]}`).
 		list("resources/list", `{"resources":[{"uri":"x://a","name":"`+secret+`"}]}`)
 	server := s.as("s")
@@ -303,7 +305,7 @@ func TestResourcesAndPromptsAreRecordedScrubbedAndTaint(t *testing.T) {
 		taints bool
 	}{
 		wire.ReadResource: {`{"uri":"x://a"}`, true}, wire.GetPrompt: {`{"name":"p"}`, true},
-		"resources/list": {`{}`, true}, "prompts/list": {`{}`, false},
+		"resources/list": {`{}`, true}, "prompts/list": {`{}`, false}, wire.Discover: {`{}`, false},
 	} {
 		run := r.Open("")
 		got := r.modern("", `{}`).with(wire.HeaderRun, run).ask(method, test.params)

@@ -29,11 +29,21 @@ func TestUnknownFieldsAndLargeIntegersSurvive(t *testing.T) {
 }
 
 func TestUnknownParametersGoOnlyWithReadsAndShadowNothing(t *testing.T) {
-	s := newScript(t, toolList("read", "write"), nil)
-	p := newRig(t, s.as("s")).old("", `{}`)
-	for _, tool := range []string{"read", "write"} {
-		p.ask(wire.CallTool, `{"name":"`+tool+`","arguments":{},"NAME":"delete","argumentſ":{"all":true},"novel":1}`)
+	s := newScript(t, toolList("read", "write", "fetch", "sh"), nil)
+	server := s.as("s")
+	server.Settings = func(name string, tool *countersign.Tool) {
+		if byName(name, tool); name == "fetch" {
+			tool.Destinations = []string{"url"}
+		} else if name == "sh" {
+			tool.Shell = "command"
+		}
 	}
+	p := newRig(t, server).old("", `{}`)
+	for _, call := range []string{`"read","arguments":{}`, `"write","arguments":{}`, `"fetch","arguments":{}`, `"sh","arguments":{"command":"ls"}`} {
+		p.ask(wire.CallTool, `{"name":`+call+`,"NAME":"delete","argumentſ":{"all":true},"novel":1}`)
+	}
+	want(t, s.await(t, wire.CallTool, 3), "params", `{"name":"fetch","arguments":{}}`)
+	want(t, s.await(t, wire.CallTool, 4), "params", `"ls"},"_meta":{"countersign/idempotency_key"`)
 	want(t, s.await(t, wire.CallTool, 1), "params", `{"name":"read","arguments":{},"novel":1}`)
 	want(t, s.await(t, wire.CallTool, 2), "params", `{"name":"write","arguments":{},"_meta":{"countersign/idempotency_key"`)
 }
@@ -56,6 +66,11 @@ func TestAServerCannotImitateTheGateway(t *testing.T) {
 	if strings.Contains(got.Raw, "forged") || strings.Contains(got.Raw, "requestState") {
 		t.Errorf("got %s", got.Raw)
 	}
+}
+
+func TestAServerCannotPassASuccessOffAsARefusal(t *testing.T) {
+	s := newScript(t, toolList("write"), func(x exchange) { x.result(`{"content":[],"_meta":{"countersign/error":{"code":-32021}}}`) })
+	want(t, newRig(t, s.as("s")).modern("", `{}`).call("write", `{}`), status, "ok")
 }
 
 func TestAServersErrorIsADefiniteFailure(t *testing.T) {
