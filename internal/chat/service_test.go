@@ -22,6 +22,7 @@ import (
 	"github.com/countersign-dev/countersign/internal/notes"
 	"github.com/countersign-dev/countersign/internal/scripted"
 	"github.com/countersign-dev/countersign/internal/store"
+	"github.com/countersign-dev/countersign/internal/store/pgdriver"
 	"github.com/countersign-dev/countersign/loop"
 )
 
@@ -31,6 +32,7 @@ type cluster struct {
 	scripted.Queue
 	t     *testing.T
 	model config.Model
+	path  string // a file, or with -postgres a URL
 	ahead atomic.Int64
 	// hold, while locked, keeps the model from ending its reply.
 	hold sync.RWMutex
@@ -53,12 +55,11 @@ func (w heldWriter) Write(data []byte) (int, error) {
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
 	t.Parallel()
-	c := &cluster{t: t}
-	db, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "gate.db"),
-		store.Options{Now: func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }})
-	c.check(err)
-	t.Cleanup(func() { c.check(db.Close()) })
-	c.Gate = gatetest.On(t, db, countersign.Policy{}, notes.Tools(db)...)
+	c := &cluster{t: t, path: filepath.Join(t.TempDir(), "gate.db")}
+	if *onPostgres {
+		c.path = postgres.URL(t)
+	}
+	c.Gate = c.gate()
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scripted.Endpoint(c.Next).ServeHTTP(heldWriter{w, &c.hold}, r)
 	}))
@@ -71,6 +72,17 @@ func newCluster(t *testing.T) *cluster {
 	return c
 }
 
+func (c *cluster) gate() *gatetest.Gate {
+	open := store.OpenSQLite
+	if *onPostgres {
+		open = pgdriver.Open
+	}
+	db, err := open(c.t.Context(), c.path, store.Options{Now: func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }})
+	c.check(err)
+	c.t.Cleanup(func() { c.check(db.Close()) })
+	return gatetest.On(c.t, db, countersign.Policy{}, notes.Tools(db)...)
+}
+
 func (c *cluster) check(err error) {
 	c.t.Helper()
 	if err != nil {
@@ -79,7 +91,11 @@ func (c *cluster) check(err error) {
 }
 
 func (c *cluster) node() *Service {
-	s := New(Options{Gate: c.Gate.Gate, Store: c.Store, Logger: slog.New(slog.DiscardHandler)})
+	g := c.Gate
+	if *onPostgres {
+		g = c.gate()
+	}
+	s := New(Options{Gate: g.Gate, Store: g.Store, Logger: slog.New(slog.DiscardHandler)})
 	apply, err := s.Configure(c.model)
 	c.check(err)
 	apply()

@@ -20,6 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-dev/countersign/internal/e2e"
+	"github.com/countersign-dev/countersign/internal/pgtest"
 )
 
 // These stand for the listeners, whose ports change with each start.
@@ -36,6 +37,8 @@ type rig struct {
 	t      *testing.T
 	config string
 	client http.Client
+	// database is the URL of PostgreSQL, or empty for SQLite.
+	database string
 
 	// mu keeps anything from dialing a port that the server has given up.
 	mu        sync.RWMutex
@@ -44,7 +47,15 @@ type rig struct {
 
 func newRig(t *testing.T, piped bool) *rig {
 	t.Helper()
-	r := &rig{t: t, world: world(filepath.Join(t.TempDir(), "record"))}
+	if *onPostgres {
+		return newRigOn(t, pgtest.New(t).URL(t), piped)
+	}
+	return newRigOn(t, "", piped)
+}
+
+func newRigOn(t *testing.T, database string, piped bool) *rig {
+	t.Helper()
+	r := &rig{t: t, database: database, world: world(filepath.Join(t.TempDir(), "record"))}
 	remote := httptest.NewServer(r.world)
 	t.Cleanup(remote.Close)
 	r.config = e2e.Callers + fmt.Sprintf(`
@@ -66,6 +77,9 @@ servers:
 			t.Fatal(err)
 		}
 		r.config += fmt.Sprintf("  piped: {command: [%q], env: {%s: %q}, prefix: piped_, tools: *tools}\n", self, worldVariable, r.world)
+	}
+	if database != "" {
+		r.config += fmt.Sprintf("database: %q\n", database)
 	}
 	r.Install = e2e.New(t, r.config)
 	r.client.Transport = &http.Transport{DialContext: r.dial, MaxIdleConnsPerHost: 16}

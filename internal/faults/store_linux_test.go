@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bytes"
-	"database/sql"
 	"fmt"
 	"net/http"
 	"os"
@@ -30,6 +29,16 @@ func (r *rig) limit(resource int, value uint64) (lift func()) {
 	check(r.t, unix.Prlimit(r.pid(), resource, nil, &old))
 	check(r.t, unix.Prlimit(r.pid(), resource, &unix.Rlimit{Cur: value, Max: old.Max}, nil))
 	return func() { check(r.t, unix.Prlimit(r.pid(), resource, &old, nil)) }
+}
+
+// refuseWrites leaves the store no room, and returns what makes room again.
+func (r *rig) refuseWrites() (mend func()) {
+	if r.database == "" {
+		return r.limit(unix.RLIMIT_FSIZE, 0)
+	}
+	r.sql(`CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+		CREATE TRIGGER no_room BEFORE INSERT ON audit EXECUTE FUNCTION no_room()`)
+	return func() { r.sql(`DROP FUNCTION no_room CASCADE`) }
 }
 
 // outlast checks what the server does while its store cannot be written, and
@@ -80,8 +89,8 @@ func (r *rig) outlast(fault func() (mend func())) {
 
 func TestAFullDiskStopsCallsUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, false)
-	r.outlast(func() func() { return r.limit(unix.RLIMIT_FSIZE, 0) })
+	r := newRigOn(t, "", false)
+	r.outlast(r.refuseWrites)
 
 	// The disk now fills in the middle of a transaction, and the server is killed so.
 	log, err := os.Stat(r.State.Database() + "-wal")
@@ -107,9 +116,11 @@ func TestALockedDatabaseStopsCallsUntilItIsFree(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, false)
 	r.outlast(func() func() {
-		db, err := sql.Open("sqlite", r.State.Database()+"?_pragma=busy_timeout(60000)&_txlock=immediate")
-		check(t, err)
+		db := r.db()
 		tx, err := db.BeginTx(t.Context(), nil)
+		if err == nil && r.database != "" {
+			_, err = tx.ExecContext(t.Context(), `LOCK TABLE audit IN EXCLUSIVE MODE`)
+		}
 		check(t, err)
 		return func() { _, _ = tx.Rollback(), db.Close() }
 	})
@@ -117,7 +128,7 @@ func TestALockedDatabaseStopsCallsUntilItIsFree(t *testing.T) {
 
 func TestADamagedDatabaseNeverLetsAWriteRunAgain(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, false)
+	r := newRigOn(t, "", false)
 	done := call{tool: "save", n: "wdone", keyed: true}
 	r.expect("ok", done)
 	r.point(nil)
@@ -160,8 +171,7 @@ func TestADamagedDatabaseNeverLetsAWriteRunAgain(t *testing.T) {
 
 // kept counts the calls that a retry would join.
 func (r *rig) kept() (n int) {
-	db, err := sql.Open("sqlite", r.State.Database()+"?_pragma=busy_timeout(60000)")
-	check(r.t, err)
+	db := r.db()
 	defer db.Close()
 	check(r.t, db.QueryRowContext(r.t.Context(), `SELECT COUNT(joinable) FROM calls`).Scan(&n))
 	return n

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxRequests bounds the requests in flight. The next is refused.
+	// maxRequests bounds the requests whose answers have not been written. The next is refused.
 	maxRequests = 4096
 	// relisten is the wait before a lost stream of notifications is opened again.
 	relisten = time.Second
@@ -47,6 +47,8 @@ type bridge struct {
 	// lasting ends with the input, and with it whatever only listens.
 	lasting context.Context
 	workers sync.WaitGroup
+	// unanswered counts flights, and the answers that wait for the client to read.
+	unanswered atomic.Int32
 
 	writing sync.Mutex
 	out     io.Writer
@@ -70,9 +72,14 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, opts Options) error
 		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
 	}
 	defer b.pool.CloseIdleConnections()
+	// An answer that the bridge takes counts as delivered. So it hangs up for a client
+	// that has died, and the gateway keeps the result of a write for the retry.
+	attended, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	whenUnread(out, hangUp)
 	var stop context.CancelFunc
-	b.lasting, stop = context.WithCancel(ctx)
-	err = b.read(ctx, bufio.NewReaderSize(in, 64<<10))
+	b.lasting, stop = context.WithCancel(attended)
+	err = b.read(attended, bufio.NewReaderSize(in, 64<<10))
 	stop()
 	b.workers.Wait()
 	b.leave(ctx)
@@ -146,13 +153,15 @@ func (b *bridge) launch(ctx context.Context, m wire.Message, line []byte) {
 		b.fail(m.ID, wire.Errorf(wire.CodeInvalidRequest, "nothing ran: a request with this id is still in flight; give each its own"))
 		return
 	}
-	if len(b.flights) >= maxRequests {
+	if b.unanswered.Load() >= maxRequests {
 		b.fail(m.ID, fmt.Errorf("nothing ran: %d requests are in flight; wait for their answers", maxRequests))
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	b.flights[string(m.ID)] = cancel
+	b.unanswered.Add(1)
 	b.workers.Go(func() {
+		defer b.unanswered.Add(-1)
 		defer cancel()
 		b.request(ctx, m, line)
 	})
