@@ -58,6 +58,11 @@ func TestValuesAreCheckedAndFaultsExplained(t *testing.T) {
 		{"names", `{"propertyNames":{"maxLength":1}}`, `{"ab":1}`, "field name ab is not allowed"},
 		{"a server's open object", `{"properties":{"a":{}}}`, `{"b":1}`, ""},
 		{"long value", `{"pattern":"^a$"}`, `"` + strings.Repeat("b", 999) + `"`, "v: a long string does not"},
+		{"nothing allowed", `false`, `1`, "v: not allowed"},
+		{"a reference beside other keywords", `{"type":"string","$ref":"#/properties/v/$defs/a","$defs":{"a":{}},"maxLength":1}`, `"ab"`, "at most 1"},
+		{"long name", `{"additionalProperties":false}`, `{"` + strings.Repeat("b", 999) + `":1}`, "unknown field (a long name)"},
+		{"odd name", `{"additionalProperties":false}`, `{"a\nb":1}`, `unknown field "a\nb"`},
+		{"many missing", `{"items":{"required":["a"]}}`, "[" + strings.Repeat("{},", 99) + "{}]", "and 80 more"},
 		{"many faults", `{"items":{"type":"string"}}`, "[" + strings.Repeat("1,", 999) + "1]", "and 980 more"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -83,6 +88,14 @@ func TestOwnToolsRefuseUnknownFieldsWithAllFaultsAtOnce(t *testing.T) {
 	want := "missing required field effective_date\nplan: unknown field admin; valid fields: id\nunknown field effective_dt; valid fields: effective_date, plan"
 	if got != want {
 		t.Errorf("got %q", got)
+	}
+	for doc, want := range map[string]string{
+		`{"properties":{"v":{"items":{"properties":{}}}}}`:                             "unknown field x",
+		`{"properties":{"v":{"items":{}}}}`:                                            "",
+		`{"properties":{"v":{"items":{"properties":{},"additionalProperties":true}}}}`: "",
+		`{"$schema":"http://json-schema.org/draft-07/schema#","allOf":[{}]}`:           "unknown field v",
+	} {
+		expect(t, check(t, doc, schema.Options{Closed: true}, `{"v":[{"x":1}]}`), want)
 	}
 	const spread = `{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}}}]}`
 	expect(t, check(t, spread, schema.Options{Closed: true}, `{"a":1,"b":2}`), "")
@@ -138,6 +151,7 @@ func TestBadSchemasDoNotCompile(t *testing.T) {
 		{`{"not":{"$ref":"#"}}`, "without end"},
 		{`{"$defs":{` + doubling.String() + `"d40":{}},"$ref":"#/$defs/d0"}`, "too many checks"},
 		{`{"allOf":[` + strings.Repeat("{},", 20_000) + `{}]}`, "over the limit"},
+		{`{"title":"` + strings.Repeat("x", 1<<20) + `"}`, "over the limit"},
 		{`{"type":"text"}`, "does not compile"},
 		{`{"pattern":"("}`, "does not compile"},
 		{`[]`, "want a JSON object"},
@@ -177,6 +191,9 @@ func TestSchemaFromGoTypeIsShownAndEnforced(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, check(t, string(doc), schema.Options{}, `{"x":1}`), "no fields are allowed")
+	if _, err := schema.For[string](); err == nil {
+		t.Error("a string was taken for arguments")
+	}
 	if _, err := schema.For[struct{ C chan int }](); err == nil {
 		t.Error("a channel has a schema")
 	}
@@ -185,4 +202,36 @@ func TestSchemaFromGoTypeIsShownAndEnforced(t *testing.T) {
 func TestHideRemovesOnlyTheNamedProperties(t *testing.T) {
 	got := schema.Hide([]byte(`{"x-y":1.0,"properties":{"owner":{},"id":{"properties":{"owner":{}}}},"required":["owner","id"]}`), "owner")
 	expect(t, string(got), `{"x-y":1.0,"properties":{"id":{"properties":{"owner":{}}}},"required":["id"]}`)
+}
+
+func TestLetterCaseIsCheckedWhereverASubschemaApplies(t *testing.T) {
+	const path = `{"type":"object","properties":{"path":{}}}`
+	for _, c := range [][2]string{
+		{`{"patternProperties":{"^v":` + path + `}}`, `{"v":{"Path":1}}`},
+		{`{"additionalProperties":` + path + `}`, `{"v":{"Path":1}}`},
+		{`{"type":"object","properties":{"v":{"type":"array","prefixItems":[` + path + `]}}}`, `{"v":[{"Path":1}]}`},
+		{`{"properties":{"v":{"$dynamicRef":"#/$defs/a"}},"$defs":{"a":` + path + `}}`, `{"v":{"Path":1}}`},
+		{`{"$ref":"in","$defs":{"a":{"$dynamicAnchor":"a","properties":{"path":{}}},
+			"in":{"$id":"in","properties":{"v":{"$dynamicRef":"#a"}},"$defs":{"a":{"$dynamicAnchor":"a"}}}}}`, `{"v":{"Path":1}}`},
+		{`{"$schema":"https://json-schema.org/draft/2019-09/schema","$recursiveAnchor":true,"properties":{"path":{}},"$ref":"in",
+			"$defs":{"in":{"$id":"in","$recursiveAnchor":true,"properties":{"v":{"$recursiveRef":"#"}}}}}`, `{"v":{"Path":1}}`},
+	} {
+		expect(t, check(t, c[0], schema.Options{}, c[1]), "write it as path")
+	}
+}
+
+func TestWorkThatASchemaMultipliesIsRefusedBeforeItRuns(t *testing.T) {
+	var numbers, members []string
+	for i := range 4000 {
+		numbers, members = append(numbers, fmt.Sprint(i)), append(members, fmt.Sprintf(`"%d":0`, i))
+	}
+	list := "[" + strings.Join(numbers, ",") + "]"
+	often := func(sub string) string { return `{"allOf":[` + strings.Repeat(sub+",", 200) + sub + `]}` }
+	for _, c := range [][2]string{
+		{`{"items":{"enum":` + list + `}}`, list},
+		{often(`{"uniqueItems":true}`), list},
+		{`{"propertyNames":` + `{"enum":` + list + `}}`, "{" + strings.Join(members, ",") + "}"},
+	} {
+		expect(t, check(t, `{"properties":{"v":`+c[0]+`}}`, schema.Options{}, `{"v":`+c[1]+`}`), "too long to check")
+	}
 }

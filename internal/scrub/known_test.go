@@ -11,7 +11,7 @@ import (
 )
 
 func awkwardValues() []string {
-	return []string{"fake8chr", mixed(40), `fa"ke\va/l ue?>~`, "fäke-pässwört", "fake-key-🔑", "fake<&>'value", "first fake line\nsecond\tline"}
+	return []string{"fake8chr", mixed(40), `fa"ke\va/l ue?>~`, "fäke-pässwört", "fake-key-🔑", "fake-ключ", "fake<&>'value", "first fake line\nsecond\tline"}
 }
 
 func wrap(text string, width int, separator string) string {
@@ -96,5 +96,12 @@ func TestThousandsOfKnownValues(t *testing.T) {
 		if _, got, _ := s.Arguments([]byte(`"` + value + `"`)); got != name {
 			t.Fatalf("%s was reported as %q", name, got)
 		}
+	}
+}
+
+func TestPartOfAnEncodedValueIsNotTakenForIt(t *testing.T) {
+	s, hexed := knowing(t, mixed(40)), hex.EncodeToString([]byte(mixed(40)))
+	for _, part := range []string{hexed[2:], "ff" + hexed[2:], hexed[:len(hexed)-2], hexed[:len(hexed)-2] + "ff"} {
+		expect(t, s, part, part)
 	}
 }

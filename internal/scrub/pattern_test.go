@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // A sample is a secret of one kind, with the text around it that is to be kept.
@@ -158,6 +159,14 @@ func samples() []sample {
 		{"env-secret", "DB_PASSWORD=", "fake&pass;1", ""},
 		{"env-secret", `export SERVICE_API_KEY="`, hexed(32), `"`},
 		{"env-secret", "ADMIN_PASSWORD=", "fake-horse-battery", ""},
+		{"env-secret", "export ADMIN_PASSWORD=", "fake-horse-battery", ""},
+		{"env-secret", "DB_PASSWORD='", "fake1(call)", "'"},
+		{"env-secret", "APP_SECRET=", "/" + mixed(30), ""},
+		{"authorization", "headers[\"Authorization\"]\t= \"Bearer ", "fake-token-1", `"`},
+		{"connection-password", "https://host/?password=", "fake1", ""},
+		{"connection-password", "Server=db; Password=", "fake(1", ""},
+		{"connection-password", "Server=db;Pwd=", "fake-1)", ""},
+		{"connection-password", "host=db password='", "fake1", "'"},
 		{"env-secret", "run -e JWT_SECRET=", mixed(16), "; ls"},
 	}
 }
@@ -195,7 +204,7 @@ func TestEveryKindIsDocumented(t *testing.T) {
 
 func TestTokensAreFoundWhereTheyStand(t *testing.T) {
 	s := build(t, Options{})
-	for _, before := range []string{"token%3D", "\x1b[1;31m", "\x1b[K", "<b>", "\t", "令牌", "_", "-", `C:\`, "/srv/Some/rather/long/path/of/directories/2027/"} {
+	for _, before := range []string{"token%3D", "\x1b[1;31m", "\x1b[K", "<b>", "\t", "令牌", "_", "-", `C:\`, `\x3e`, "Ab/C-d/Ef_/Gh/I-j/Kl_/Mn/O-p/Qr_/St/", "A/B/C/d/E/F/g/H/I/j/K/L/m/N/O/p/Q/", fake("A", 40) + "/", "/srv/Some/rather/long/path/of/directories/2027/"} {
 		expect(t, s, before+githubToken()+".", before+"<github-token>.")
 		expect(t, s, before+"AKIA"+fake("FAKE", 16), before+"<aws-access-key>")
 	}
@@ -217,6 +226,8 @@ func TestOrdinaryTextIsKept(t *testing.T) {
 		"Authorization: Basic authentication is weak. authorization = request.headers.authorizationHeader",
 		"API_KEY=your-api-key-here\nDB_PASSWORD=${DB_PASSWORD}\nSECRET_KEY=\nCACHE_KEY=build-2027-01\nPRIVATE_KEY=/etc/ssl/key2.pem",
 		"NEXT_PAGE_TOKEN=" + mixed(20) + "\nPWD=/home/me2\nGITHUB_TOKEN=$(gh auth token)\nSECRET_KEY=base64.b64decode(key)",
+		"DB_PASSWORD={{vault}}\nAPI_KEY=[api-key-1]\nAPI_KEY=(api-key-1)\nAPI_KEY=%KEY_123%\nAPI_KEY=a1-${SUFFIX}\nAPI_KEY=./keys/k1.pem\nAPI_KEY=example-123",
+		"assword=x", "a; Password=fake1", `b=c;Pwd=read(1) the password=fake1 C:\`, `\u12`, `\ud83d`, `\ud83dxxdd11 \ud83d\xdd11`,
 		"connect(host=host, user=user, password=args.password)",
 		`const header = "-----BEGIN RSA PRIVATE KEY-----" // parsed by ParsePKCS1PrivateKeyFromBytes`,
 		"-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
@@ -249,6 +260,8 @@ func TestPrivateKeysAreMaskedWhole(t *testing.T) {
 		{secret: armour("RSA PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,"+fake("0A", 32)+"\n\n"+keyLines(3, "\n"))},
 		{secret: armour("PGP PRIVATE KEY BLOCK", "Version: 2\nComment: "+fake("a test ", 150)+"\n\n"+keyLines(3, "\n")+"\n=Fak3")},
 		{secret: armour("PRIVATE KEY", "MIIEfake")},
+		{secret: "-----BEGIN PRIVATE KEY----- /" + strings.Repeat(mixed(63)+" ", 20) + "-----END PRIVATE KEY-----"},
+		{secret: fake("A", 20) + "\n" + fake("a", 64) + "\n-----END PRIVATE KEY-----", before: "(cut)\n"},
 		{secret: plain[:300], after: "\n\n(output was cut here)"},
 		{secret: plain[:36+65+5]},
 		{secret: plain[:36+65+5], after: "... (cut)"},
@@ -299,6 +312,32 @@ func TestBinaryDataIsNotCorrupted(t *testing.T) {
 	} {
 		if s.Text(blob) != blob {
 			t.Errorf("changed %.20s...", blob)
+		}
+	}
+}
+
+func TestAPasswordThatOnlyResemblesAStandInIsMasked(t *testing.T) {
+	s := build(t, Options{})
+	for _, password := range []string{"[fake1", "fake1]", "(fake1", "fake1)", "$fake1", "FAKEFAKE", ",fake1", "1fake", fake("A", 28) + "PASS" + "1"} {
+		expect(t, s, "db://app:"+password+"@host", "db://app:<url-password>@host")
+	}
+	expect(t, s, "-:app:fake1@tcp(db)", "-:app:<connection-password>@tcp(db)")
+}
+
+func TestEverySecretOfAFileIsMasked(t *testing.T) {
+	s := build(t, Options{})
+	expect(t, s, strings.Repeat("DB_PASSWORD=fake-pass-1\n", 20), strings.Repeat("DB_PASSWORD=<env-secret>\n", 20))
+	blob := base64.StdEncoding.EncodeToString(noise(48)) + "/"
+	expect(t, s, blob+githubToken(), blob+"<github-token>")
+}
+
+// Reading a run again for each anchor in it would take hours.
+func TestTextThatIsAllAnchorsIsReadOnce(t *testing.T) {
+	s := build(t, Options{})
+	for _, unit := range []string{"TOKEN=", "eyJ-sk-ant_", "-pypi-AgE", `\u005c` + strings.Repeat("u005c", 100_000)} {
+		began := time.Now()
+		if s.Text(strings.Repeat(unit, 1<<20/len(unit))); time.Since(began) > 30*time.Second {
+			t.Errorf("%.20q took %v", unit, time.Since(began))
 		}
 	}
 }

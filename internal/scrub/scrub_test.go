@@ -139,6 +139,13 @@ func TestPlaceholdersAreUniquePerSecretAndKey(t *testing.T) {
 	if got := s.Text("ghp_" + mixed(35) + escapeAll(mixed(36)[35:])); got != mine {
 		t.Errorf("escaping changed the placeholder from %s to %s", mine, got)
 	}
+	known := build(t, Options{Known: map[string]string{"A": "fake-one", "B": "fake-two"}})
+	if one, two := known.Text("fake-one"), known.Text("fake-two"); one == two || known.Text("fake-one fake-two") != one+" "+two {
+		t.Error("a known value's placeholder is not its own")
+	}
+	if s.Text("ftp://u:fäke-1@h") == s.Text("ftp://u:föke-1@h") {
+		t.Error("two passwords that differ beyond ASCII share a placeholder")
+	}
 	noKey := Options{Key: []byte{}}
 	if first, second := build(t, noKey), build(t, noKey); first.Text(other) == second.Text(other) {
 		t.Error("without a key the hash can be guessed")
@@ -149,12 +156,13 @@ func TestWrittenBackPlaceholderIsNoticed(t *testing.T) {
 	s := build(t, Options{})
 	placeholder := build(t, Options{Key: []byte("an earlier key")}).Text(githubToken())
 	for raw, want := range map[string]bool{
-		encode(t, "TOKEN="+placeholder+"\n"):             true,
-		`{"` + escapeAll(placeholder) + `":1}`:           true,
-		encode(t, `"`+escapeAll(placeholder)+`"`):        true,
-		`"such as [REDACTED:github-token:1a2b3c4d5e6f]"`: false,
-		`"[REDACTED:github-token:1a2b3c4d5e6f7a8b]"`:     false,
-		`"[REDACTED:%s:%x] [REDACTED] [REDACTED:"`:       false,
+		encode(t, "TOKEN="+placeholder+"\n"):                true,
+		`{"` + escapeAll(placeholder) + `":1}`:              true,
+		encode(t, `"`+escapeAll(placeholder)+`"`):           true,
+		`"such as [REDACTED:github-token:1a2b3c4d5e6f]"`:    false,
+		`"[REDACTED:github-token:1a2b3c4d5e6f7a8b]"`:        false,
+		encode(t, strings.TrimSuffix(placeholder, "]")+"x"): false,
+		`"[REDACTED:%s:%x] [REDACTED] [REDACTED:"`:          false,
 	} {
 		if out, _, got := s.Arguments([]byte(raw)); got != want || string(out) != raw {
 			t.Errorf("%s: placeholder = %v, scrubbed to %s", raw, got, out)
@@ -190,6 +198,7 @@ func TestExceptionsAreNarrow(t *testing.T) {
 		Exceptions: []Exception{{Value: "EXAMPLE$"}, {Kind: "github-token"}, {Kind: "npm-token", Tool: "issue_*"}},
 	})
 	text := strings.Join([]string{sample, live, githubToken(), npm}, " ")
+	expect(t, build(t, Options{Exceptions: []Exception{{Kind: "npm-token", Tool: "*"}}}), npm, "<npm-token>")
 	rest := sample + " <aws-access-key> <known-secret> "
 	expect(t, s.For("issue_get"), text, rest+npm)
 	for _, other := range []*Scrubber{s, s.For("read_file"), s.For("issue_get").For("read_file")} {

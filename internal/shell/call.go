@@ -9,10 +9,11 @@ import (
 const (
 	systemDirs = "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/go/bin /opt/homebrew/bin"
 	// projectDirs hold the tools that a project installs for itself.
-	projectDirs = "node_modules/.bin .venv/bin venv/bin vendor/bin"
-	devices     = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd/* /dev/zero /dev/random /dev/urandom"
-	tempDirs    = "/tmp/* /var/tmp/* /private/tmp/* /var/folders/*"
-	notKnown    = "has an argument that is only known when the script runs"
+	projectDirs  = "node_modules/.bin .venv/bin venv/bin vendor/bin"
+	devices      = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/zero /dev/random /dev/urandom"
+	tempDirs     = "/tmp/* /var/tmp/* /private/tmp/* /var/folders/*"
+	reopensInput = "may write to the file that it was given to read"
+	notKnown     = "has an argument that is only known when the script runs"
 )
 
 // A call is a Command being classified.
@@ -123,8 +124,22 @@ func (c *call) resolved(o options, text string) {
 	}
 }
 
+// descriptor returns the number of the open file that name stands for, if it does.
+func descriptor(name word) (string, bool) {
+	n, ok := strings.CutPrefix(strings.Replace(name.text, "/dev/stdin", "/dev/fd/0", 1), "/dev/fd/")
+	return n, ok && name.with(n).numeric()
+}
+
+// isInput reports whether the number of a descriptor may be that of the standard input.
+func isInput(n string) bool { return strings.Trim(n, "0") == "" }
+
+// inProcess reports whether p may lead through a process's open files or folders, and so anywhere.
+func inProcess(p string) bool {
+	return among(p, "/dev/fd/* /dev/std*") || strings.HasPrefix(p, "/proc/") && strings.Count(p, "/") > 2
+}
+
 func (c *call) paths(name word) []string {
-	if name.text == "" || name.text == "-" || name.kind != dynamic && among(path.Clean(name.text), devices) && !strings.Contains(strings.TrimPrefix(name.text, "/dev/fd/"), "/fd/") {
+	if _, open := descriptor(name); open || name.text == "" || name.text == "-" || name.kind != dynamic && among(name.text, devices) {
 		return nil
 	}
 	paths, known := c.st.resolve(name)
@@ -132,13 +147,18 @@ func (c *call) paths(name word) []string {
 		c.altered = true
 		c.raise(Unknown, "uses a path that is only known when the script runs")
 	}
-	for _, p := range paths {
-		c.w.spend(len(p))
-		if among(p, "/proc/* /dev/fd/*") && strings.Count(p, "/") > 2 {
+	// What a ".." seems to cancel is passed through all the same.
+	for passed, text := paths, name.text; ; {
+		if slices.ContainsFunc(passed, inProcess) {
 			c.raise(Unknown, "reaches into a running process")
 		}
+		i := strings.LastIndex(text, "/..")
+		if !c.w.spend(len(strings.Join(passed, ""))) || i < 0 {
+			return paths
+		}
+		text = text[:i]
+		passed, _ = c.st.resolve(name.with(text))
 	}
-	return paths
 }
 
 func (c *call) read(names ...word) {
@@ -171,6 +191,9 @@ func (c *call) holdsCredentials(p string) bool {
 
 func (c *call) write(names ...word) {
 	for _, name := range names {
+		if n, open := descriptor(name); open && isInput(n) {
+			c.raise(Unknown, reopensInput)
+		}
 		for _, p := range c.paths(name) {
 			c.Writes, c.w.written[p] = append(c.Writes, p), c.w.written[p] || c.name != "chmod"
 			c.raise(Changes, "")

@@ -1,6 +1,8 @@
 package shell_test
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -146,6 +148,23 @@ func TestPatterns(t *testing.T) {
 		{"./deploy.sh *", "./deploy.sh prod", true, true},
 		{"frob*", "frobnicate x", true, true},
 		{"*", "rm x", true, true},
+		{"*", "a=$(cat x); ((a))", true, false},
+		{"git * main", "git push origin dev", false, false},
+		{"* apt update", "sudo apt update", true, false},
+		{"/usr/bin/git push", "/usr/bin/git push", true, true},
+		{"/usr/bin/git push", "git push", true, false},
+		{"sudo ls", "sudo sudo ls", true, false},
+		{"sudo apt update", "nice sudo apt update", true, false},
+		{"sh -c * rm", "sh -c 'rm x' a rm", true, false},
+		{"rm -r *", "rm --recursive x", true, false},
+		{"rm -- *", "rm x", true, false},
+		{"rm --interactive *", "rm x --interactive=never", true, false},
+		{"rm --interactive *", "rm -interactive x", false, false},
+		{"rm -f* x", "rm x -f", true, false},
+		{"git * push -f", "git push origin -f", false, false},
+		{"git * push -f", "git -f push", true, false},
+		{"/tmp/*", "/tmp/a/b", true, true},
+		{"PATH=*", "PATH=x", true, false},
 	} {
 		p, err := shell.Compile(tt.pattern)
 		if err != nil {
@@ -170,9 +189,18 @@ func TestAPatternIsOneCommand(t *testing.T) {
 }
 
 func TestScriptsPastALimitAreUnknown(t *testing.T) {
+	var names strings.Builder
+	for i := range 502 {
+		fmt.Fprintf(&names, "a%d=1\n", i)
+	}
 	for name, script := range map[string]string{
 		"size":      strings.Repeat("ls\n", 100_000),
 		"brackets":  strings.Repeat("$(", 50_000),
+		"comments":  "#" + strings.Repeat("x", 300_000),
+		"open":      "echo '" + strings.Repeat("(", 501) + "'; ls",
+		"names":     names.String(),
+		"paths":     "cd " + strings.Repeat("x", 100_000) + " && cat" + strings.Repeat(" a", 50) + "; ls",
+		"appending": "a=" + strings.Repeat("x", 100_000) + strings.Repeat("; a+=x", 50) + "; ls; ls",
 		"nesting":   strings.Repeat("if ls; then ", 100) + "ls" + strings.Repeat("; fi", 100),
 		"wrappers":  strings.Repeat("nice ", 1000) + "ls",
 		"braces":    "echo " + strings.Repeat("{a,b}", 40),
@@ -219,4 +247,83 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// judged sums up all that is said of a script: each command's effect, with a ? if no pattern can cover it, and then what they touch.
+func judged(commands []shell.Command) string {
+	all, _ := shell.Compile("*")
+	var words []string
+	lists := map[string][]string{}
+	for _, c := range commands {
+		word := c.Effect.String()
+		for mark, set := range map[string]bool{"downloads": c.Downloads, "forbidden": c.Forbidden != ""} {
+			if set {
+				lists[mark] = nil
+			}
+		}
+		if !all.Covers(c) {
+			word += "?"
+		}
+		words = append(words, word)
+		for name, list := range map[string][]string{"from": c.Reads, "into": c.Writes, "to": c.Destinations} {
+			for _, item := range list {
+				lists[name] = append(lists[name], strings.NewReplacer(dir+"/", "", dir, ".", home, "~").Replace(item))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(lists)) {
+		words = slices.Concat(words, []string{"|", name}, slices.Compact(slices.Sorted(slices.Values(lists[name]))))
+	}
+	return strings.Join(words, " ")
+}
+
+func TestEachScriptIsJudgedInFull(t *testing.T) {
+	table, err := os.ReadFile("testdata/judged.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(table)) {
+		if script, want, ok := strings.Cut(line, " ⇒"); ok {
+			commands := parse(strings.NewReplacer("⏎", "\n", "␍", "\r", "␀", "\x00").Replace(strings.TrimSpace(script)))
+			if got, want := judged(commands), strings.TrimSpace(want); got != want {
+				t.Errorf("%s\n got %s\nwant %s", script, got, want)
+			}
+		}
+	}
+}
+
+func TestTheWorkingFolderAndHomeMayBeUnusualOrUnknown(t *testing.T) {
+	for _, c := range [][4]string{
+		{"", "", "touch a ../b", "destroys | into ../b a"},
+		{"", "", "touch a /.b/../tmp/c", "changes | into /tmp/c a"},
+		{"", "", "cat $HOME/a", "unknown? | from $HOME/a"},
+		{"", "", "cat $PWD/a", "unknown? | from $PWD/a"},
+		{"", "", "touch /srv/a", "destroys | into /srv/a"},
+		{"/", home, "touch /srv/a", "destroys | into /srv/a"},
+		{home, home, "touch .a", "destroys | into ~/.a"},
+		{home + "/.dotfiles", home, "touch a", "changes | into ~/.dotfiles/a"},
+		{`C:\app`, "", "touch a", "changes | into C:/app/a"},
+		{`C:\app`, "", "touch D:/a", "destroys | into D:/a"},
+	} {
+		if got := judged(shell.Parse(c[2], c[0], c[1])); got != c[3] {
+			t.Errorf("%q: got %s", c, got)
+		}
+	}
+}
+
+func TestAnAllowedCommandCannotRedirectIntoASensitiveFile(t *testing.T) {
+	for script, want := range map[string]string{"echo a > b": "destroys?", "touch b": "destroys", "touch b $x": "destroys?"} {
+		commands := parse(script)
+		commands[0].Escalate(dir+"/b", "others run it")
+		if got := strings.Fields(judged(commands))[0]; got != want {
+			t.Errorf("%s: got %s", script, got)
+		}
+	}
+}
+
+func TestJoinedWordsAreReadBackAsThemselves(t *testing.T) {
+	words := []string{"echo", "", "a b", "it's", "$(rm x)", "*"}
+	if got := parse(shell.Join(words...)); len(got) != 1 || !slices.Equal(got[0].Args, words) {
+		t.Errorf("got %+v", got)
+	}
 }

@@ -308,17 +308,20 @@ func (w *walker) redirections(redirs []*syntax.Redirect, st state, f *frame) *Co
 		for _, target := range w.fields([]*syntax.Word{r.Word}, st, *f) {
 			switch {
 			case (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && (target.numeric() || target.text == "-"):
+				if isInput(target.text) {
+					c.raise(Unknown, reopensInput)
+				}
 			case strings.HasPrefix(target.text, "/dev/tcp/") || strings.HasPrefix(target.text, "/dev/udp/"):
 				host, _, _ := strings.Cut(target.text[len("/dev/tcp/"):], "/")
 				c.Destinations, c.Downloads = append(c.Destinations, host), true
 				c.raise(Leaves, "opens a network connection")
-			case r.Op == syntax.RdrIn || r.Op == syntax.DplIn:
+			case r.Op == syntax.RdrIn || r.Op == syntax.DplIn || r.Op == syntax.RdrInOut:
 				f.stdin = stream{}
 				c.read(target)
-			case r.Op == syntax.RdrInOut:
-				f.stdin = stream{}
-				c.read(target)
-				c.write(target)
+				// On Linux a file that is open for reading can be opened for writing through /dev/fd.
+				if r.Op == syntax.RdrInOut || r.N != nil && !isInput(r.N.Value) {
+					c.write(target)
+				}
 			default:
 				c.write(target)
 			}

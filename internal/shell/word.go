@@ -101,7 +101,7 @@ func (w *walker) value(written *syntax.Word, st state, f frame) word {
 }
 
 func (w *walker) expand(written *syntax.Word, st state, f frame, split bool) []word {
-	var out []word
+	var out, listed []word
 	var b strings.Builder
 	var current word
 	started := false
@@ -153,6 +153,10 @@ func (w *walker) expand(written *syntax.Word, st state, f frame, split bool) []w
 					add(v)
 					continue
 				}
+				// Of the many files that it may stand for, only the first and last are joined to the text around it.
+				if v.tree && len(written.Parts) > 1 {
+					listed = append(listed, v)
+				}
 				for k, piece := range strings.Split(strings.NewReplacer("\t", " ", "\n", " ").Replace(v.text), " ") {
 					if k > 0 {
 						flush()
@@ -165,7 +169,7 @@ func (w *walker) expand(written *syntax.Word, st state, f frame, split bool) []w
 		}
 	}
 	flush()
-	return out
+	return append(out, listed...)
 }
 
 func globbed(w word, active bool) word {

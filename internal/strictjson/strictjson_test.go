@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,6 +27,8 @@ func TestAmbiguousJSONIsRefused(t *testing.T) {
 		{`null`, "got null"},
 		{`{"a":1e999999999}`, `out of range at "/a"`},
 		{`{"a":1e-99999999999999999999999}`, "out of range"},
+		{`{"a":1E-401}`, "out of range"},
+		{`{"a":[` + strings.Repeat("0,", strictjson.MaxValues) + `0]}`, "more than 1000000 values"},
 		{`{"a":` + strings.Repeat("9", 500) + `}`, "out of range"},
 		{`{"a":` + strings.Repeat("[", 64), "more than 64 levels"},
 	} {
@@ -49,7 +52,8 @@ func TestSumFollowsTheValueNotItsSpelling(t *testing.T) {
 		{`1`, `1.0`, `10e-1`, `0.1E+1`}, {`-1`}, {`10`, `1e1`}, {`0`, `-0`, `0.0e5`}, {`"1"`},
 		{`9007199254740993`}, {`9007199254740992`}, {`true`}, {`"true"`}, {`null`}, {`""`}, {`[]`}, {`{}`},
 		{`{"a":1,"b":"é"}`, `{ "b":"\u00e9", "a":1 }`}, {`["ab","c"]`}, {`["a","bc"]`}, {`[["a"],"b"]`}, {`[["a","b"]]`},
-		{`"` + long + `"`}, {`"` + long + `y"`},
+		{`"` + long + `"`}, {`"` + long + `y"`}, {`"y` + long + `"`}, {`[1,"` + long + `"]`}, {`[2,"` + long + `"]`},
+		{`false`}, {`[0,1]`}, {`[1,0]`}, {`[null,1]`}, {`[1,null]`}, {`{"a":1}`}, {`{"a":2}`}, {`{"b":1}`}, {`[{},1]`}, {`[1,{}]`},
 	} {
 		var first [32]byte
 		for i, in := range same {
@@ -67,6 +71,9 @@ func TestSumFollowsTheValueNotItsSpelling(t *testing.T) {
 			t.Errorf("%.20s and %.20s collide", other, same[0])
 		}
 		seen[first] = same[0]
+	}
+	if seen[strictjson.Sum(10)] != `10` || strictjson.Sum([]string{"a"}) == strictjson.Sum([]string{"b"}) {
+		t.Error("Go's own values are not told apart")
 	}
 }
 
@@ -97,47 +104,61 @@ func FuzzAgreesWithStandardLibrary(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		before, valid := bytes.Clone(data), json.Valid(data)
-		members, splitErr := strictjson.Split(data)
-		elements, elementsErr := strictjson.Elements(data)
-		got, valueErr := strictjson.Value(data)
-		text, isText := strictjson.Unquote(data)
-		compact := strictjson.Compact(data)
-		if !bytes.Equal(before, data) {
-			t.Fatal("the input changed")
-		}
-		if !valid {
-			if splitErr == nil || elementsErr == nil || valueErr == nil || isText {
-				t.Fatal("invalid JSON was accepted")
+	f.Fuzz(agrees)
+}
+
+func TestEveryCutOrChangeOfOneByteIsJudgedRight(t *testing.T) {
+	const text = `{"a":[-0.5e+1,true,null,"\u00e9\n"],"b":{"c":[]},"d":"x"}`
+	for _, whole := range []string{text, "[" + text + "]", `"x"`} {
+		for i := range len(whole) {
+			agrees(t, slices.Clip([]byte(whole[:i])))
+			for _, other := range []string{"", "x", "0", `"`, ",", ":", "}", "]", "\xff"} {
+				agrees(t, slices.Clip([]byte(whole[:i]+other+whole[i+1:])))
 			}
+		}
+	}
+}
+
+func agrees(t *testing.T, data []byte) {
+	before, valid := bytes.Clone(data), json.Valid(data)
+	members, splitErr := strictjson.Split(data)
+	elements, elementsErr := strictjson.Elements(data)
+	got, valueErr := strictjson.Value(data)
+	text, isText := strictjson.Unquote(data)
+	compact := strictjson.Compact(data)
+	if !bytes.Equal(before, data) {
+		t.Fatal("the input changed")
+	}
+	if !valid {
+		if splitErr == nil || elementsErr == nil || valueErr == nil || isText {
+			t.Fatal("invalid JSON was accepted")
+		}
+		return
+	}
+	if strict := jsontext.Value(data).IsValid(); strict != (valueErr == nil) && (!strict || !overLimit(valueErr)) {
+		t.Fatalf("Value: %v, though strictly valid is %v", valueErr, strict)
+	}
+	want := decode(t, data)
+	var wantCompact bytes.Buffer
+	if err := json.Compact(&wantCompact, data); err != nil || !bytes.Equal(compact, wantCompact.Bytes()) {
+		t.Fatalf("Compact = %s", compact)
+	}
+	if valueErr == nil && !reflect.DeepEqual(got, want) || isText && text != want {
+		t.Fatalf("got %#v and %q, want %#v", got, text, want)
+	}
+	switch want.(type) {
+	case map[string]any:
+		if splitErr != nil && strings.Contains(splitErr.Error(), "duplicate") {
 			return
 		}
-		if strict := jsontext.Value(data).IsValid(); strict != (valueErr == nil) && (!strict || !overLimit(valueErr)) {
-			t.Fatalf("Value: %v, though strictly valid is %v", valueErr, strict)
+		if splitErr != nil || !reflect.DeepEqual(decode(t, members.Append(nil)), want) {
+			t.Fatalf("Split = %q, %v", members, splitErr)
 		}
-		want := decode(t, data)
-		var wantCompact bytes.Buffer
-		if err := json.Compact(&wantCompact, data); err != nil || !bytes.Equal(compact, wantCompact.Bytes()) {
-			t.Fatalf("Compact = %s", compact)
+	case []any:
+		if elementsErr != nil || !reflect.DeepEqual(decode(t, strictjson.Array(nil, elements)), want) {
+			t.Fatalf("Elements = %q, %v", elements, elementsErr)
 		}
-		if valueErr == nil && !reflect.DeepEqual(got, want) || isText && text != want {
-			t.Fatalf("got %#v and %q, want %#v", got, text, want)
-		}
-		switch want.(type) {
-		case map[string]any:
-			if splitErr != nil && strings.Contains(splitErr.Error(), "duplicate") {
-				return
-			}
-			if splitErr != nil || !reflect.DeepEqual(decode(t, members.Append(nil)), want) {
-				t.Fatalf("Split = %q, %v", members, splitErr)
-			}
-		case []any:
-			if elementsErr != nil || !reflect.DeepEqual(decode(t, strictjson.Array(nil, elements)), want) {
-				t.Fatalf("Elements = %q, %v", elements, elementsErr)
-			}
-		}
-	})
+	}
 }
 
 func overLimit(err error) bool {
