@@ -79,6 +79,8 @@ type attempt struct {
 
 	// joined is the earlier call that answers this one.
 	joined *ledger.Call
+	// settled says that identical calls on other nodes have been waited for.
+	settled bool
 	// claimed says that this attempt, and no other, may run the tool.
 	claimed bool
 	// result is the tool's scrubbed result, which the record may not keep.

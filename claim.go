@@ -24,7 +24,7 @@ func (a *attempt) claim(ctx context.Context) error {
 	var rec ledger.Call
 	var joined *ledger.Call
 	claimed := false
-	err := a.gate.store.Update(ctx, a.locks(), func(tx ledger.Tx) (err error) {
+	err := a.update(ctx, func(tx ledger.Tx) (err error) {
 		rec, joined, claimed = a.rec, nil, false
 		var passed *ledger.Call
 		if a.approved != "" {

@@ -2,11 +2,31 @@ package countersign
 
 import (
 	"context"
+	"errors"
 
 	"github.com/countersign-dev/countersign/internal/audit"
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/policy"
 )
+
+// unsettled ends a step that cannot yet tell a retry from a new call. It waits until it can.
+type unsettled func(context.Context) error
+
+func (unsettled) Error() string { return "another node holds an identical call" }
+
+// update runs a step that may join an earlier call.
+func (a *attempt) update(ctx context.Context, step func(ledger.Tx) error) error {
+	err := a.gate.store.Update(ctx, a.locks(), step)
+	wait, ok := errors.AsType[unsettled](err)
+	if !ok {
+		return err
+	}
+	if err := wait(ctx); err != nil {
+		return err
+	}
+	a.settled = true
+	return a.gate.store.Update(ctx, a.locks(), step)
+}
 
 // joinEarly looks for an earlier call before any look-up or preview is made.
 func (a *attempt) joinEarly(ctx context.Context) error {
@@ -14,7 +34,7 @@ func (a *attempt) joinEarly(ctx context.Context) error {
 		return nil
 	}
 	var joined *ledger.Call
-	err := a.gate.store.Update(ctx, a.locks(), func(tx ledger.Tx) (err error) {
+	err := a.update(ctx, func(tx ledger.Tx) (err error) {
 		rec := a.rec
 		joined, _, err = a.join(tx, &rec)
 		return err
@@ -86,5 +106,12 @@ func (a *attempt) identical(tx ledger.Tx) (earlier, passed *ledger.Call, err err
 			return c, nil, nil
 		}
 	}
-	return nil, passed, nil
+	if !deliberate && !a.settled {
+		// A retry comes at once, and a node's death is noticed only after its lease.
+		var wait unsettled
+		if wait, err = tx.Unsettled(a.rec.Fingerprint); wait != nil {
+			err = wait
+		}
+	}
+	return nil, passed, err
 }

@@ -173,6 +173,6 @@ func TestADamagedDatabaseNeverLetsAWriteRunAgain(t *testing.T) {
 func (r *rig) kept() (n int) {
 	db := r.db()
 	defer db.Close()
-	check(r.t, db.QueryRowContext(r.t.Context(), `SELECT COUNT(joinable) FROM calls`).Scan(&n))
+	check(r.t, db.QueryRowContext(r.t.Context(), `SELECT COUNT(*) FROM calls WHERE joinable NOT LIKE '~%'`).Scan(&n))
 	return n
 }

@@ -63,6 +63,11 @@ type Tx interface {
 	// Joinable returns the joinable calls with a fingerprint, the oldest first:
 	// those of a run's family, and any that are unknown or held by a node.
 	Joinable(fingerprint, run string) ([]*Call, error)
+	// Unsettled returns nil unless another node holds a write with this fingerprint.
+	// That node may have died unnoticed, and its caller with it. Call wait outside
+	// any step: it returns once each such write is joinable, was delivered, or is
+	// known to be on a live node.
+	Unsettled(fingerprint string) (wait func(context.Context) error, err error)
 	// Waiting counts the calls of a run's family that have a status that needs
 	// a person.
 	Waiting(run string, status Status) (int, error)

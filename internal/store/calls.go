@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
+	"github.com/countersign-dev/countersign/internal/policy"
 )
 
 const (
@@ -194,6 +195,8 @@ func (b *batch) writeCall(call *ledger.Call) error {
 	}
 	if call.Joinable {
 		joinable = call.Fingerprint
+	} else if b.pipe != nil && call.Node != 0 && call.Risk != policy.Read {
+		joinable = heldMark + call.Fingerprint
 	}
 	if call.Wrote {
 		wrote = 1

@@ -25,7 +25,8 @@ type pipe struct {
 	// pending are writes that have yet to be sent. Any read sends them first.
 	pending []Statement
 	wrote   bool
-	// unused names the locks that no call has as its key or joinable fingerprint.
+	// unused names the locks that no call has as its key, or as a fingerprint
+	// that is joinable or held by another node.
 	unused map[string]bool
 	// held are the calls that the batch gives to this node.
 	held []int64
@@ -95,12 +96,12 @@ func (d *postgres) opening(rest ...Statement) []Statement {
 // begin takes the batch's locks, in an order that all nodes share, and reads
 // what they name.
 func (d *postgres) begin(b *batch) error {
-	keys, names := make([]int64, len(b.locks)), make([]string, len(b.locks))
+	keys, names, held := make([]int64, len(b.locks)), make([]string, len(b.locks)), make([]string, len(b.locks))
 	for i, name := range b.locks {
 		sum := fnv.New64a()
 		sum.Write([]byte(name))
 		keys[i], names[i] = int64(sum.Sum64())^int64(d.space), text(name)
-		b.pipe.unused[names[i]] = true
+		b.pipe.unused[names[i]], held[i] = true, heldMark+names[i]
 	}
 	slices.Sort(keys)
 	var head *audit.Head
@@ -125,8 +126,9 @@ func (d *postgres) begin(b *batch) error {
 			return err
 		}},
 		Statement{
-			Query: `SELECT idempotency FROM calls WHERE idempotency = ANY($1) UNION ALL SELECT joinable FROM calls WHERE joinable = ANY($1)`,
-			Args:  []any{names}, Row: func(scan func(...any) error) error {
+			Query: `SELECT idempotency FROM calls WHERE idempotency = ANY($1) UNION ALL SELECT joinable FROM calls WHERE joinable = ANY($1)
+				UNION ALL SELECT substr(joinable, 2) FROM calls WHERE joinable = ANY($2) AND node <> $3`,
+			Args: []any{names, held, d.s.Node()}, Row: func(scan func(...any) error) error {
 				var name string
 				err := scan(&name)
 				delete(b.pipe.unused, name)

@@ -19,8 +19,12 @@ func (b *batch) writeReleases() error {
 	s.mu.Lock()
 	s.releasing, s.releases = append(s.releasing, s.releases...), s.releases[:0]
 	s.mu.Unlock()
+	release := `UPDATE calls SET node = NULL WHERE id = ? AND node = ?`
+	if b.pipe != nil {
+		release = `UPDATE calls SET node = NULL, joinable = CASE WHEN joinable NOT LIKE '` + heldMark + `%' THEN joinable END WHERE id = ? AND node = ?`
+	}
 	for _, id := range s.releasing {
-		if _, err := b.exec(`UPDATE calls SET node = NULL WHERE id = ? AND node = ?`, id, s.Node()); err != nil {
+		if _, err := b.exec(release, id, s.Node()); err != nil {
 			return fmt.Errorf("release a call: %w", err)
 		}
 	}
