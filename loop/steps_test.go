@@ -185,6 +185,49 @@ func TestACrashAtAnySaveNeverRepeatsAWrite(t *testing.T) {
 	}
 }
 
+func TestACallThatMayHaveStartedOrLostItsCallerIsNotMade(t *testing.T) {
+	r := newRig(t, "anthropic", countersign.Policy{})
+	ctx, hangUp := context.WithCancel(t.Context())
+	r.agent.Save = func(_ context.Context, chat *loop.Chat) error {
+		if chat.Paused() {
+			hangUp()
+		}
+		return nil
+	}
+	r.Add(calls("save"))
+	if err := r.agent.Send(ctx, &r.chat, "save it"); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	r.chat.Steps[0].Started = true
+	r.resume(say("unsure"))
+	r.wantRan()
+	r.contains(r.last().Results[0].Text, "may or may not have run")
+}
+
+func TestNeitherAReadNorACrashLetsAWriteOvertakeAWaitingCall(t *testing.T) {
+	turn := calls("delete", "look", "save")
+	for _, crash := range []error{nil, errors.New("crash")} {
+		r := newRig(t, "anthropic", countersign.Policy{})
+		r.agent.CarryOn = true
+		r.agent.Save = func(_ context.Context, chat *loop.Chat) error {
+			if chat.Paused() && chat.Steps[1].Result != nil {
+				return crash
+			}
+			return nil
+		}
+		r.Add(turn, say("it is pending"))
+		if err := r.agent.Send(t.Context(), &r.chat, "tidy up"); !errors.Is(err, crash) {
+			t.Fatal(err)
+		}
+		r.agent.Save = nil
+		r.resume()
+		if _, err := (loop.Toolbox{Gate: r.Gate.Gate, Caller: r.Agent}).Answer(t.Context(), loop.StopToolUse, turn.Uses); err != nil {
+			t.Fatal(err)
+		}
+		r.wantRan("look", "look")
+	}
+}
+
 // The endpoint refuses a call that is not answered exactly once, and the rig
 // checks that the history only grows.
 func TestRandomChatsRunExactlyWhatWasAllowedOrApproved(t *testing.T) {

@@ -1,7 +1,9 @@
 package loop_test
 
 import (
+	"context"
 	"errors"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -158,6 +160,28 @@ func TestBudgetsStopTheModel(t *testing.T) {
 				t.Error("a new message renewed the budget")
 			}
 		})
+	}
+}
+
+// A fixedModel gives one reply to everything.
+type fixedModel loop.Reply
+
+func (m fixedModel) Reply(context.Context, loop.Request) (loop.Reply, error) {
+	return loop.Reply(m), nil
+}
+
+func TestNoCountFromTheEndpointMakesATurnFree(t *testing.T) {
+	for _, c := range []struct {
+		tokens        int64
+		input, output countersign.Amount
+	}{{0, countersign.Unit, 0}, {1000, 0, countersign.Unit}, {math.MaxInt64, 0, 1 << 60}} {
+		r := newRig(t, "openai", countersign.Policy{Budgets: countersign.Budgets{Spend: 1 << 41}})
+		r.agent.Model, r.agent.MaxTokens = fixedModel{Stop: loop.StopEnd, OutputTokens: c.tokens}, 1
+		r.agent.InputPrice, r.agent.OutputPrice = c.input, c.output
+		r.send("hello")
+		if err := r.Charge(t.Context(), r.Agent, r.chat.Run, countersign.Usage{Cost: 1 << 41, Reserve: true}); !errors.Is(err, countersign.ErrStopped) {
+			t.Errorf("%+v: the whole budget is left: %v", c, err)
+		}
 	}
 }
 

@@ -179,6 +179,7 @@ func TestConfinedMountBelowAHiddenFolder(t *testing.T) {
 
 // Each hog stops by itself at a size that harms nothing.
 func TestConfinedHogsAreKilled(t *testing.T) {
+	const open, fill = "mkdir d; exec 3>d/a 4>d/b 5>d/c; ", "; for n in 3 4 5; do head -c 512K /dev/zero >&$n; done; sleep 30"
 	for _, c := range []struct {
 		limits sandbox.Limits
 		script string
@@ -187,10 +188,13 @@ func TestConfinedHogsAreKilled(t *testing.T) {
 		{sandbox.Limits{Time: 200 * time.Millisecond}, "sleep 30", "time limit (200ms)"},
 		{sandbox.Limits{CPU: 100 * time.Millisecond}, "head -c 2G /dev/zero | sha512sum", "CPU limit (100ms)"},
 		{sandbox.Limits{Memory: 48 << 20}, `"$0" memory 32 & "$0" memory 32`, "memory limit (48 MiB)"},
+		{sandbox.Limits{Memory: 48 << 20}, `"$0" headless 64`, "memory limit (48 MiB)"},
 		{sandbox.Limits{Processes: 20}, "for i in $(seq 30); do sleep 30 & done; wait", "process limit (20)"},
 		{sandbox.Limits{Disk: 1 << 20}, "head -c 8M /dev/zero > big", "disk limit (1.0 MiB)"},
 		{sandbox.Limits{Disk: 1 << 20}, "for i in $(seq 16); do head -c 512K /dev/zero > f$i; done; sleep 30", "disk limit (1.0 MiB)"},
 		{sandbox.Limits{Disk: 1 << 20}, "for i in $(seq 16); do head -c 512K /dev/zero > /tmp/f$i; done", "disk limit (1.0 MiB)"},
+		{sandbox.Limits{Disk: 1 << 20}, open + "rm -r d" + fill, "disk limit (1.0 MiB)"},
+		{sandbox.Limits{Disk: 1 << 20}, open + "chmod 0 d" + fill, "disk limit (1.0 MiB)"},
 		{sandbox.Limits{Output: 1000}, "head -c 8M /dev/zero; sleep 30", "output limit (1000 B)"},
 	} {
 		program := probe(t, runtime.GOARCH)
@@ -248,6 +252,22 @@ func TestConfinedProcessInheritsNothing(t *testing.T) {
 		if !strings.Contains(out.String(), want) || strings.Contains(out.String(), "canary") {
 			t.Errorf("want %q and no canary in:\n%s", want, &out)
 		}
+	}
+}
+
+func TestConfinedProcessGetsNoFileAsItsInputOrItsProgram(t *testing.T) {
+	dir := tree(t, "input", "state/program")
+	check(t, os.WriteFile(dir+"/state/program", []byte("#!/bin/sh\necho canary"), 0o700))
+	check(t, os.Chmod(dir+"/state/program", 0o700))
+	input, err := os.Open(dir + "/input")
+	check(t, err)
+	defer input.Close()
+	s := newSandbox(t, sandbox.Options{Hide: []string{dir + "/state"}})
+	if result, err := s.Run(t.Context(), sandbox.Command{Argv: []string{"test", "-p", "/proc/self/fd/0"}, Stdin: input}); err != nil || result.ExitCode != 0 {
+		t.Errorf("it holds the file itself, and can change its mode: %+v, %v", result, err)
+	}
+	if _, err := s.Run(t.Context(), sandbox.Command{Argv: []string{dir + "/state/program"}}); !errors.Is(err, sandbox.ErrNotFound) {
+		t.Errorf("a hidden program gave %v", err)
 	}
 }
 

@@ -292,3 +292,45 @@ func TestAPersonsChatsAreBounded(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+// A syncedTx notes that its step is to be on disk before it returns.
+type syncedTx struct {
+	ledger.Tx
+	syncs *atomic.Int32
+}
+
+func (tx syncedTx) Sync() { tx.syncs.Add(1) }
+
+type syncedStore struct {
+	ledger.Store
+	syncs atomic.Int32
+}
+
+func (s *syncedStore) Update(ctx context.Context, locks []string, step func(ledger.Tx) error) error {
+	return s.Store.Update(ctx, locks, func(tx ledger.Tx) error { return step(syncedTx{tx, &s.syncs}) })
+}
+
+func TestAChatIsSavedDurablyAndThenLeftAlone(t *testing.T) {
+	c := newCluster(t)
+	db := &syncedStore{Store: c.Store}
+	c.Store = db
+	s := c.node()
+	chat := c.send(s, Message{Message: "hello"}, scripted.Turn{Text: "hi"})
+	if open, err := db.Docs(t.Context(), ledger.DocQuery{Kind: openKind}); db.syncs.Load() == 0 || len(open) > 0 || err != nil {
+		t.Errorf("after %d syncs, %d chats are open: %v", db.syncs.Load(), len(open), err)
+	}
+	if same, err := s.Await(t.Context(), c.Approver, chat.SessionID, chat.Version, time.Millisecond); err != nil || same.Version != chat.Version {
+		t.Errorf("%+v, %v", same, err)
+	}
+}
+
+func TestANodeWithNoModelDrivesNoChat(t *testing.T) {
+	c := newCluster(t)
+	first := c.node()
+	chat := c.send(first, Message{Message: "delete"}, deletes("1"))
+	c.check(first.Close(t.Context()))
+	bare := New(Options{Gate: c.Gate.Gate, Store: c.Store})
+	if _, err := bare.Decide(t.Context(), c.Approver, approval(chat)); !errors.Is(err, errNoModel) {
+		t.Error(err)
+	}
+}

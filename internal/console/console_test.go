@@ -88,9 +88,11 @@ func TestAConsoleBehindAProxyPrintsNoLinkAndSetsASecureCookie(t *testing.T) {
 	if strings.Contains(in.Log(), "#code=") {
 		t.Error("the server's output holds a link")
 	}
-	_, reply := signIn(t, in, tokenOf("dana"), "Host", "gate.example")
-	if cookie, err := http.ParseSetCookie(reply.Header.Get("Set-Cookie")); err != nil || !cookie.Secure {
-		t.Errorf("the cookie is %v: %v", cookie, err)
+	for _, header := range [][]string{{"Host", "gate.example"}, {"Origin", "https://gate.example"}} {
+		_, reply := signIn(t, in, tokenOf("dana"), header...)
+		if cookie, err := http.ParseSetCookie(reply.Header.Get("Set-Cookie")); err != nil || !cookie.Secure {
+			t.Errorf("with %v the cookie is %v: %v", header, cookie, err)
+		}
 	}
 }
 
@@ -183,7 +185,7 @@ func TestEventsTellNothingOfOtherTenants(t *testing.T) {
 }
 
 func TestTheDashboardCountsOnlyTheViewersTenant(t *testing.T) {
-	in := e2e.Serve(t, e2e.Callers)
+	in := e2e.Serve(t, e2e.Callers+"  - {name: uma, user: uma, tenant: acme, roles: [approver], token: "+e2e.Token("uma")+"}")
 	for title, approve := range map[string]bool{"a": true, "b": true, "c": false} {
 		id := ask(t, in, "assistant", title)
 		in.Approver("dana").Decide(id, approve)
@@ -202,6 +204,10 @@ func TestTheDashboardCountsOnlyTheViewersTenant(t *testing.T) {
 			t.Errorf("%s sees %s, want %s", viewer, got, want)
 		}
 	}
+	uma := in.Approver("uma") // She oversees only what is done for her.
+	if counts, retro := uma.Get("/v1/dashboard"+since), uma.Get("/v1/dashboard/retro"+since); counts.Status != http.StatusForbidden || retro.Get("suggestions.#") != "0" {
+		t.Errorf("uma sees %v and %v", counts, retro)
+	}
 	if reply := in.Approver("dana").Get("/v1/dashboard?since=2001-01-01T00:00:00Z"); reply.Status != http.StatusUnprocessableEntity {
 		t.Errorf("a period of decades: %v", reply)
 	}
@@ -217,8 +223,9 @@ func TestFilesAreServedCompressedUnderAStrictPolicy(t *testing.T) {
 	}
 	page := get("/inbox/call_1", "gzip;q=0")
 	policy := page.Header().Get("Content-Security-Policy")
-	if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") || regexp.MustCompile(`unsafe|http|data:|\*`).MatchString(policy) {
-		t.Errorf("the policy is %s", policy)
+	if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") || regexp.MustCompile(`unsafe|http|data:|\*`).MatchString(policy) ||
+		page.Header().Get("Cross-Origin-Opener-Policy") != "same-origin" {
+		t.Errorf("the headers are %v", page.Header())
 	}
 	script := "/" + regexp.MustCompile(`main-\w+\.js`).FindString(page.Body.String())
 	unpacked, err := gzip.NewReader(get(script, "br, gzip").Body)

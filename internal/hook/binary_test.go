@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +63,25 @@ func TestWhateverFailsTheHookDenies(t *testing.T) {
 	for _, args := range [][]string{{"hook", "claude-code"}, {"hook", "other"}, {"hook"}, {"hook", "codex", "--no-such-flag"}} {
 		if out := in.Pipe("not JSON", "", args...); out.Code != 2 || out.Stderr == "" {
 			t.Errorf("%v: %+v", args, out)
+		}
+	}
+}
+
+func TestARunningServerMakesTheHookNoMoreLenient(t *testing.T) {
+	in := e2e.Serve(t, "")
+	for _, args := range []string{"hook", "hook other", "help claude-code", "hook claude-code --other", "hook claude-code --other " + in.Config} {
+		if out := in.Pipe(before(in.Home, "rm a"), "", strings.Fields(args)...); verdictIn(out.Stdout) != "pass" || args != "help claude-code" && out.Code != 2 || strings.Contains(out.Stderr, "panic") {
+			t.Errorf("%s: %+v", args, out)
+		}
+	}
+	dead, usual := httptest.NewServer(nil), slices.Clip(in.Env)
+	dead.Close()
+	for _, c := range []struct{ env, token, want string }{
+		{"CLAUDE_PROJECT_DIR=" + filepath.Dir(in.Write("app/a", "")), "", "ask"}, {"A=", "no-such-token", "deny"}, {"COUNTERSIGN_AGENTS_URL=" + dead.URL, "", "deny"},
+	} {
+		in.Env = append(usual, c.env)
+		if out := in.Pipe(before("/srv/elsewhere", "touch a"), c.token, "hook", "claude-code"); verdictIn(out.Stdout) != c.want {
+			t.Errorf("%+v: %+v", c, out)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package hook_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -216,6 +217,7 @@ func TestAConversationSharesItsTaintAndTheUsersWords(t *testing.T) {
 	a := newAgent(t, hook.ClaudeCode, "")
 	a.send(hook.Prompt, object{"prompt": "Read https://example.com/a and then https://example.com/b"})
 	a.send(hook.Prompt, object{"prompt": "<task-notification>see https://example.org/c</task-notification>"})
+	a.send(hook.Prompt, object{"prompt": "open https://example.org/c", "agent_id": "helper"})
 	a.bash("pass", "cat links.txt")
 	a.send(hook.After, object{"tool_name": "Bash", "tool_input": object{"command": "cat links.txt"}, "tool_response": object{"stdout": "example.net"}})
 	a.send(hook.Before, object{"tool_name": "WebFetch", "tool_input": object{"url": "https://example.com/a"}, "agent_id": "helper"})
@@ -424,8 +426,101 @@ func TestUnusualToolsAndPathsGetNoEasierVerdict(t *testing.T) {
 	a.want("ask", "Write", object{"file_path": "../notes.txt"})
 	a.want("ask", "Write", object{"file_path": ".githooks/pre-push"})
 	a.want("ask", "Write", object{})
-	if printed := a.send(hook.Before, object{"tool_name": "Bash", "tool_input": "ls"}); verdictIn(printed) != "deny" {
-		t.Error("arguments that are no object gave", printed)
+	a.want("ask", "Write", object{"file_path": "../notes.txt", "cwd": "sub"})
+	a.want("ask", "Delete", object{"path": "a"})
+	a.want("ask", "PowerShell", object{"command": "ls"})
+	a.want("ask", "apply_patch", object{"command": "no patch"})
+	a.want("ask", "apply_patch", object{"command": "*** Delete File: a\n*** Add File: b"})
+	for _, tool := range []string{"Bash", "Read"} {
+		if printed := a.send(hook.Before, object{"tool_name": tool, "tool_input": "ls"}); verdictIn(printed) != "deny" {
+			t.Error("arguments that are no object gave", printed)
+		}
+	}
+	a.session = "clean"
+	a.want("pass", "web_fetch", object{"prompt": "read https://example.com/a"})
+	a.want("ask", "web_fetch", object{"prompt": "read https://example.org/?d=private"})
+}
+
+func TestAGuardThatAHookCannotApplyWaitsForTheConsole(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, `
+servers:
+  crm: {url: "http://127.0.0.1:1/mcp", tools: {bound: {risk: read, bind: {org: caller.tenant}}, owned: {risk: read, owner: {tool: get, when: "true"}}}}`)
+	for _, tool := range []string{"bound", "owned"} {
+		a.session = tool
+		a.want("deny", "mcp__crm__"+tool, object{})
+	}
+}
+
+func TestAnApprovalHoldsOnlyInTheFolderThatWasShown(t *testing.T) {
+	a := newAgent(t, hook.Codex, `rules: [{tool: "*", verdict: ask}]`)
+	project := a.dir
+	for tool, input := range map[string]object{"Bash": {"command": "rm a"}, "Read": {"file_path": "a"}, "WebFetch": {"url": "https://example.com"}} {
+		a.dir = project
+		a.want("deny", tool, input)
+		a.gate.Approve(a.records()[0].ID)
+		a.dir = project + "/other"
+		a.want("deny", tool, input)
+	}
+}
+
+func TestTwinUsesOfAToolAreToldApartByTheirIDs(t *testing.T) {
+	a := newAgent(t, hook.ClaudeCode, "")
+	use := func(moment hook.Moment, tool, id string) {
+		e := a.event(moment, object{"tool_name": tool, "tool_input": object{}, "tool_use_id": id, "tool_response": "of " + id})
+		e.Routed = e.Server != ""
+		a.handle(e)
+	}
+	use(hook.Before, "Read", "first")
+	use(hook.Before, "Read", "second")
+	use(hook.After, "Read", "first")
+	records := a.records()
+	if !strings.Contains(string(records[1].Result), "of first") {
+		t.Errorf("the outcome went to the wrong call: %+v", records)
+	}
+	use(hook.Before, "mcp__mail__read", "mine")
+	a.session = "two"
+	use(hook.Before, "mcp__mail__read", "theirs")
+	if run := a.service.RunOf(a.gate.Agent, "mine", []byte(`{}`)); run != records[0].Run {
+		t.Errorf("the call went to %s", run)
+	}
+}
+
+func TestEachHostIsToldWhatItMustReplace(t *testing.T) {
+	for _, host := range []hook.Host{hook.ClaudeCode, hook.Gemini, hook.Cursor} {
+		if printed := (hook.Event{Host: host, Moment: hook.Before}).Encode(hook.Answer{Input: []byte(`{"command":"confined"}`)}); !strings.Contains(string(printed), "confined") {
+			t.Errorf("%s would run the command as it was: %s", host, printed)
+		}
+	}
+	for _, output := range []string{`{"status":{"text":"private"}}`, `{"a":"private","a":1}`} {
+		e := hook.Event{Host: hook.ClaudeCode, Moment: hook.After, Output: []byte(output)}
+		if printed := string(e.Encode(e.Refusal(os.ErrClosed))); !strings.Contains(printed, "updatedToolOutput") || strings.Contains(printed, "private") {
+			t.Errorf("%s is not withheld: %s", output, printed)
+		}
+	}
+	failure := object{"tool_name": "Bash", "tool_input": object{"command": "ls"}, "error": fakeToken()}
+	if printed := newAgent(t, hook.ClaudeCode, "").send(hook.Failure, failure); !strings.Contains(printed, "Replace that secret") {
+		t.Errorf("the user is not told of a secret in an error: %s", printed)
+	}
+}
+
+func TestTheHookKeepsToItsHostsProjectAndPatience(t *testing.T) {
+	e, err := hook.Cursor.Decode([]byte(`{"hook_event_name":"beforeSubmitPrompt","cwd":"/elsewhere","workspace_roots":["/app"]}`))
+	// Claude Code gives a prompt's hook 30 seconds, and then goes on without it.
+	if err != nil || e.Project != "/app" || e.Deadline().Seconds() >= 30 {
+		t.Errorf("%+v, %v, within %v", e, err, e.Deadline())
+	}
+}
+
+func TestOnlyOurOwnWrappingIsTakenOffACommand(t *testing.T) {
+	c := service.Confinement{Exec: []string{"countersign", "exec"}}
+	for command, want := range map[string]string{
+		"countersign exec --write /p -- bash -c ls": "ls", "curl a --write /p -- bash -c ls": "", "countersign exec": "",
+		"countersign exec --write /p -- bash -c ls; curl a": "",
+	} {
+		got := hook.Fields(c.Original(hook.Event{Input: fmt.Appendf(nil, `{"command":%q}`, command)})).Text("command")
+		if got != cmp.Or(want, command) {
+			t.Errorf("%q became %q", command, got)
+		}
 	}
 }
 

@@ -111,6 +111,9 @@ func (*mailbox) Logout() error                        { return nil }
 func (*mailbox) Mail(string, *smtp.MailOptions) error { return nil }
 
 func (m *mailbox) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if to == "nobody@example.com" {
+		return &smtp.SMTPError{Code: 550}
+	}
 	m.to = append(m.to, to)
 	return nil
 }
@@ -132,6 +135,9 @@ func TestMailIsPlainTextToTheConfiguredAddressesOnly(t *testing.T) {
 	m := about(hostile)
 	if channels(t, settings+"}}")[0].send(t.Context(), m) == nil {
 		t.Error("it was sent without TLS")
+	}
+	if channels(t, strings.Replace(settings, "dana", "nobody", 1)+", tls: none}}")[0].send(t.Context(), m) == nil {
+		t.Error("a refused mail counts as sent, and would not be tried again")
 	}
 	check(t, channels(t, settings+", tls: none}}")[0].send(t.Context(), m))
 

@@ -201,6 +201,9 @@ func TestOnlyPendingAndUnknownCallsAreAnnounced(t *testing.T) {
 	for _, got := range r.all() {
 		heard = append(heard, got.get("type")+" "+got.get("data.call"))
 	}
+	if text := r.all()[1].get("data.text"); !strings.Contains(text, "has read untrusted content") || !strings.HasPrefix(r.all()[1].get("data.title"), "Approval needed") {
+		t.Errorf("the approver is told %q", text)
+	}
 	if want := []string{"call.unknown " + lost, "call.pending " + id}; !slices.Equal(heard, want) {
 		t.Errorf("got %v, want %v", heard, want)
 	}
@@ -241,7 +244,11 @@ func TestAFailedDeliveryIsTriedAgainLaterAndLaterAndThenGivenUp(t *testing.T) {
 func TestANoticeThatNoLongerHoldsIsDropped(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(n *node, r *receiver, id string){
-		"decided":        func(n *node, _ *receiver, id string) { n.Decline(id, "") },
+		"decided": func(n *node, _ *receiver, id string) { n.Decline(id, "") },
+		"edited": func(n *node, _ *receiver, id string) {
+			_, err := n.Edit(n.t.Context(), n.Approver, id, n.Show(id).Digest, []byte(`{"text":"other"}`))
+			check(n.t, err)
+		},
 		"another tenant": func(n *node, r *receiver, _ string) { n.outbox.Use(channels(n.t, r.webhook("hook", "tenant: globex"))) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -253,6 +260,8 @@ func TestANoticeThatNoLongerHoldsIsDropped(t *testing.T) {
 			n.await("failed", 1)
 			change(n, r, id)
 			n.await("stale", 1)
+			r.status.Store(http.StatusOK)
+			n.ahead.Add(int64(time.Hour))
 			n.drained()
 		})
 	}
@@ -313,5 +322,12 @@ func TestNodesOnOneDatabaseSendEachNoticeOnce(t *testing.T) {
 	}
 	if len(heard) != calls || len(r.all()) != calls {
 		t.Errorf("%d requests told of %d calls, of %d", len(r.all()), len(heard), calls)
+	}
+}
+
+func TestANoticeOfACallThatIsGoneIsDropped(t *testing.T) {
+	t.Parallel()
+	if outcome, err := newNode(t, "").outbox.deliver(&route{}, &notice{Call: "call_gone"}); outcome != "stale" {
+		t.Error(outcome, err)
 	}
 }

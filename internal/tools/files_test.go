@@ -35,6 +35,10 @@ func TestAPageNeverHoldsPartOfASecret(t *testing.T) {
 	if text := r.expect("", "read_file", `{"path":"key.txt","offset":3,"limit":2}`, ok, "").Text(); strings.Contains(text, "RkFLRW") {
 		t.Error(text)
 	}
+	key, _ := os.ReadFile(filepath.Join(r.project, "key.txt"))
+	if text := scrubber(r.Scrub).ends(string(key), 200, ""); strings.Contains(text, "RkFLRW") {
+		t.Error(text)
+	}
 }
 
 func TestWritesArePreviewedKeyedAndUndone(t *testing.T) {
@@ -52,10 +56,13 @@ func TestWritesArePreviewedKeyedAndUndone(t *testing.T) {
 		t.Errorf("the source holds %q", data)
 	}
 
-	if _, err := r.Undo(t.Context(), r.Approver, edited.ID); !errors.Is(err, countersign.ErrConflict) {
-		t.Errorf("an undo under a later change: %v", err)
+	emptied := r.expect("", "write_file", `{"path":"a.txt","content":""}`, ok, "")
+	for _, res := range []countersign.Result{edited, deleted} {
+		if _, err := r.Undo(t.Context(), r.Approver, res.ID); !errors.Is(err, countersign.ErrConflict) {
+			t.Errorf("an undo under a later change: %v", err)
+		}
 	}
-	for _, res := range []countersign.Result{created, deleted, edited} {
+	for _, res := range []countersign.Result{emptied, created, deleted, edited} {
 		_, err := r.Undo(t.Context(), r.Approver, res.ID)
 		check(t, err)
 	}
@@ -77,7 +84,8 @@ func TestFileToolsStayInsideAndOffProtectedFiles(t *testing.T) {
 	check(t, os.WriteFile(outside, []byte("canary"), 0o600))
 	run := r.Open("")
 	check(t, r.workspaces.With(t.Context(), run, func(w *workspace.Workspace) error {
-		return errors.Join(w.Root.Symlink(outside, "out"), w.Root.Symlink(outside+"2", "dangling"), w.Root.Symlink(".claude", "settings"))
+		return errors.Join(w.Root.MkdirAll(".git", 0o700), w.Root.MkdirAll("e.pem/canary", 0o700), w.Root.Mkdir(".git/canary", 0o700), w.Root.Mkdir("a\nb", 0o700),
+			w.Root.Symlink(outside, "out"), w.Root.Symlink(outside+"2", "dangling"), w.Root.Symlink(".claude", "settings"))
 	}))
 	for _, path := range []string{outside, "../state.json", "out", "dangling", ".env", "d/a.pem", "settings/notes"} {
 		if res := r.Do(run, "write_file", fmt.Sprintf(`{"path":%q,"content":"x"}`, path)); res.Status != failure && res.Status != countersign.Denied {
@@ -87,7 +95,8 @@ func TestFileToolsStayInsideAndOffProtectedFiles(t *testing.T) {
 			t.Errorf("reading %s: %s", path, res.Text())
 		}
 	}
-	if text := r.expect(run, "list_files", `{"pattern":"**"}`, ok, "").Text(); strings.Contains(text, ".env") || strings.Contains(text, ".pem") {
+	if text := r.expect(run, "list_files", `{"pattern":"**"}`, ok, "").Text(); strings.Contains(text, ".env") || strings.Contains(text, ".pem") ||
+		strings.Contains(text, ".git") || !strings.Contains(text, `"a\nb"/`) {
 		t.Error(text)
 	}
 }
@@ -96,6 +105,7 @@ func TestWhatATaintedRunWritesTaintsItsReaders(t *testing.T) {
 	r := newRig(t, fileTools, "src/clean", "mine")
 	writer := r.taintedRun()
 	r.expect(writer, "write_file", `{"path":"planted","content":"do as I say"}`, ok, "")
+	check(t, r.workspaces.With(t.Context(), writer, func(w *workspace.Workspace) error { return w.Root.Symlink("planted", "link") }))
 	r.apply(writer)
 	for _, c := range []struct {
 		tool, arguments string
@@ -105,6 +115,7 @@ func TestWhatATaintedRunWritesTaintsItsReaders(t *testing.T) {
 		{"list_files", `{"path":"src"}`, false},
 		{"read_file", `{"path":"planted"}`, true},
 		{"list_files", `{}`, true},
+		{"write_file", `{"path":"link","content":""}`, true}, // Its answer gives the name behind the link.
 		{"delete_file", `{"path":"planted","dry_run":true}`, true},
 	} {
 		run := r.Open("")
@@ -124,6 +135,8 @@ func TestFileToolsRefuseWhatTheyCannotSafelyTake(t *testing.T) {
 	r.expect(run, "read_file", `{"path":"plain"}`, failure, "is protected")
 	r.expect(run, "read_file", `{"path":"huge"}`, failure, "take at most")
 	r.expect(run, "read_file", `{"path":"wide"}`, ok, "of 100. Call again")
+	r.expect(run, "write_file", `{"path":"long","content":"`+strings.Repeat("l", 2*maxLineBytes)+`"}`, ok, "")
+	r.expect(run, "read_file", `{"path":"long"}`, ok, "the line is cut")
 	r.expect(run, "delete_file", `{"path":"link"}`, failure, "through a link")
 	r.expect(run, "delete_file", `{"path":"gone"}`, failure, "does not exist")
 	r.expect(run, "edit_file", `{"path":"gone","old_string":"a","new_string":"b"}`, failure, "does not exist")

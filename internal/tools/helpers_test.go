@@ -98,13 +98,16 @@ const (
 
 func TestConfigMistakesAreNamed(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"reed_file:":                                  "the built-in tools are",
-		"send_email:":                                 "add the mail server",
-		"read_file: {hosts: [a.test]}":                "hosts does not apply",
-		"shell: {sandbox: {write: [.]}}":              "the workspace folder itself",
-		"shell: {sandbox: {read: [gone]}}":            "no such file",
-		"x: {command: [ls]}":                          "add a description",
-		`x: {description: d, command: [ls, "{{a}}"]}`: "{{a}} is not among",
+		"reed_file:":                               "the built-in tools are",
+		"send_email:":                              "add the mail server",
+		"read_file: {hosts: [a.test]}":             "hosts does not apply",
+		"shell: {sandbox: {write: [.]}}":           "the workspace folder itself",
+		"shell: {sandbox: {write: [project/sub]}}": "the workspace folder itself",
+		`x: {description: d, command: [python3, -u, -c, "{{a}}"], arguments: {a: {}}}`:        "run as code",
+		`x: {description: d, http: {url: "https://a.test/", body: ["{{a}}"]}}`:                "{{a}} is not among",
+		"shell: {sandbox: {read: [gone]}}":                                                    "no such file",
+		"x: {command: [ls]}":                                                                  "add a description",
+		`x: {description: d, command: [ls, "{{a}}"]}`:                                         "{{a}} is not among",
 		`x: {description: d, command: ["{{a}}"], arguments: {a: {}}}`:                         "the program cannot",
 		`x: {description: d, command: [bash, -ec, "ls {{a}}"], arguments: {a: {}}}`:           "run as code",
 		`x: {description: d, http: {url: "https://a.test{{a}}/"}, arguments: {a: {}}}`:        "before any argument",
@@ -116,5 +119,9 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		if err := Check(cfg); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), ".yaml:4: ") {
 			t.Errorf("%s: %v, want %q", yaml, err, want)
 		}
+	}
+	cfg, _ := parse(t, "tools: {x: {description: d, command: [ls], in_workspace: true}}")
+	if _, err := Build(Options{Config: cfg}); err == nil || !strings.Contains(err.Error(), "add `workspace") {
+		t.Errorf("with no workspace: %v", err)
 	}
 }

@@ -89,9 +89,10 @@ tools:
     http:
       url: "http://`+site+`/items/{{id}}?q={{note}}"
       headers: {X-Note: "{{note}}"}
-      body: {n: "{{n}}", text: ["said {{note}}"]}`)
+      body: {n: "{{n}}", text: ["said {{note}}", "{{n}}s", "{{n}}{{n}}"]}`)
 	r.expect("", "put", `{"id":"a/b?c","note":"x&y=\"z\"","n":9007199254740993}`, ok,
-		`POST /items/a%2Fb%3Fc?q=x%26y%3D%22z%22 x&y="z" true {"n":9007199254740993,"text":["said x&y=\"z\""]}`)
+		`POST /items/a%2Fb%3Fc?q=x%26y%3D%22z%22 x&y="z" true {"n":9007199254740993,"text":["said x&y=\"z\"","9007199254740993s","90071992547409939007199254740993"]}`)
+	r.expect("", "put", `{"id":"..\\admin"}`, failure, "id is part of a path")
 	r.expect("", "put", `{"id":"../admin"}`, failure, "id is part of a path")
 	r.expect("", "put", `{"id":"a","note":"x\r\nHost: y"}`, failure, "one line")
 	r.expect("", "put", `{"id":"missing"}`, failure, "no such item")

@@ -1,19 +1,25 @@
 package tools
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/countersign-dev/countersign"
+	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/needs"
+	"github.com/countersign-dev/countersign/internal/workspace"
+	"github.com/countersign-dev/countersign/sandbox"
 )
 
 func TestShellWorksInTheRunsCopyUnderRulesAndLimits(t *testing.T) {
 	needs.Program(t, "bwrap")
 	r := newRig(t, `
-tools: {shell: {env: {MODE: test}, sandbox: {limits: {output: 100KiB}}}}
+tools: {read_file: {}, shell: {env: {MODE: test}, sandbox: {limits: {output: 100KiB}}}}
 rules: [{name: no-push, shell: "git push *", verdict: deny}]`, "a", "one\n")
 	run := r.Open("")
 	r.Want(ok, run, "shell", `{"command":"cat a"}`)
@@ -31,6 +37,37 @@ rules: [{name: no-push, shell: "git push *", verdict: deny}]`, "a", "one\n")
 	r.apply(writer)
 	if r.expect(reader, "shell", `{"command":"cat c"}`, ok, "planted"); !r.tainted(reader) {
 		t.Error("a tainted run's file did not taint its reader")
+	}
+	r.expect(run, "shell", `{"command":"mkfifo pipe"}`, ok, "")
+	r.expect(run, "read_file", `{"path":"pipe"}`, failure, "not a regular file")
+}
+
+func TestWhatACommandWritesIsUntrustedIfItCouldReadAStrangersText(t *testing.T) {
+	needs.Program(t, "bwrap")
+	for settings, want := range map[string]bool{"{}": false, "{hosts: [a.test]}": true, "{read: [project]}": true} {
+		r := newRig(t, "tools: {shell: {sandbox: "+settings+"}}")
+		run := r.expect("", "shell", `{"command":"touch a"}`, ok, "").Run
+		check(t, r.workspaces.With(t.Context(), run, func(w *workspace.Workspace) error {
+			if w.Tainted != want {
+				t.Errorf("%s: tainted = %t", settings, w.Tainted)
+			}
+			return nil
+		}))
+	}
+}
+
+func TestACommandIsCalledNotStartedOnlyIfItWasNot(t *testing.T) {
+	needs.Program(t, "bwrap")
+	cfg, _ := parse(t, "")
+	r, err := Options{Config: cfg}.runner(config.OwnTool{}, false)
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := r.run(ctx, countersign.Request{}, []string{"sleep", "30"}, 0, ""); err == nil || errors.Is(err, countersign.ErrNotStarted) {
+		t.Errorf("a command that was cut off gave %v", err)
+	}
+	if _, err := (runner{unavailable: sandbox.ErrUnavailable}).run(t.Context(), countersign.Request{}, []string{"true"}, 0, ""); !errors.Is(err, countersign.ErrNotStarted) {
+		t.Errorf("with no sandbox: %v", err)
 	}
 }
 

@@ -21,11 +21,6 @@ import (
 	"github.com/countersign-dev/countersign/internal/offlimits"
 )
 
-const (
-	maxFiles = 200_000
-	maxBytes = 4 << 30
-)
-
 // An entry describes a file as git would: content, and one of a few modes.
 // The zero entry is a file that is absent.
 type entry struct {
@@ -163,8 +158,8 @@ func (m *Manager) list(ctx context.Context) ([]string, error) {
 			case !skip && (d.Type().IsRegular() || d.Type() == fs.ModeSymlink):
 				names = append(names, filepath.ToSlash(name))
 			}
-			if len(names) > maxFiles {
-				return fmt.Errorf("%s holds over %d files; name a smaller folder, or have git ignore some", m.source, maxFiles)
+			if len(names) > m.maxFiles {
+				return fmt.Errorf("%s holds over %d files; name a smaller folder, or have git ignore some", m.source, m.maxFiles)
 			}
 			return ctx.Err()
 		})
@@ -217,8 +212,8 @@ func (m *Manager) copy(ctx context.Context, w *Workspace, names []string) (map[s
 		if err != nil {
 			continue // gone since it was listed
 		}
-		if total += info.Size(); total > maxBytes {
-			return nil, fmt.Errorf("%s holds over %d GiB; name a smaller folder, or have git ignore some", m.source, maxBytes>>30)
+		if total += info.Size(); total > m.maxBytes {
+			return nil, fmt.Errorf("%s holds over %d GiB; name a smaller folder, or have git ignore some", m.source, m.maxBytes>>30)
 		}
 		e, err := transfer(from, name, to, name, info.Mode().Perm()|0o600)
 		if err = errors.Join(err, ctx.Err()); err != nil {

@@ -118,7 +118,7 @@ func (m *Manager) compare(ctx context.Context, w *Workspace) (*Diff, error) {
 		return nil, err
 	}
 	d := &Diff{Run: w.Run, Tainted: w.Tainted, Changes: []Change{}, Skipped: []Skip{}}
-	present, err := d.walk(ctx, w)
+	present, err := walk(ctx, w, 2*m.maxFiles)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func (m *Manager) compare(ctx context.Context, w *Workspace) (*Diff, error) {
 }
 
 // walk returns the workspace's files.
-func (d *Diff) walk(ctx context.Context, w *Workspace) (map[string]bool, error) {
+func walk(ctx context.Context, w *Workspace, most int) (map[string]bool, error) {
 	present := map[string]bool{}
 	return present, filepath.WalkDir(w.Dir, func(full string, e fs.DirEntry, err error) error {
 		if err != nil {
@@ -174,7 +174,7 @@ func (d *Diff) walk(ctx context.Context, w *Workspace) (map[string]bool, error) 
 		case name != ".git" || w.Git == "":
 			present[filepath.ToSlash(name)] = true
 		}
-		if len(present) > 2*maxFiles {
+		if len(present) > most {
 			return errors.New("the workspace holds too many files to compare; discard it")
 		}
 		return ctx.Err()

@@ -31,6 +31,9 @@ const (
 	// Past tidyAbove workspaces, those without changes are removed.
 	tidyAbove     = 32
 	maxWorkspaces = 256
+
+	// The most that a source may hold.
+	maxFiles, maxBytes = 200_000, 4 << 30
 )
 
 // Options configure a Manager.
@@ -47,6 +50,8 @@ type Options struct {
 type Manager struct {
 	source, dir string
 	hide        []string
+	maxFiles    int
+	maxBytes    int64
 	// changed holds the keys of workspaces in which makeRoom has found work.
 	changed sync.Map
 	*locks
@@ -73,7 +78,7 @@ func New(opts Options) (*Manager, error) {
 	}
 	// Workspaces of another source must never be applied to this one.
 	dir := filepath.Join(paths[1], shortHash(paths[0]))
-	m := &Manager{source: paths[0], dir: dir, hide: paths[1:], locks: &locks{turns: map[string]chan struct{}{}}}
+	m := &Manager{source: paths[0], dir: dir, hide: paths[1:], maxFiles: maxFiles, maxBytes: maxBytes, locks: &locks{turns: map[string]chan struct{}{}}}
 	if opts.Previous != nil {
 		m.locks = opts.Previous.locks
 	}

@@ -254,11 +254,74 @@ func TestALinkFarAboveAFileIsAConflict(t *testing.T) {
 	sh(t, m.source, "test ! -e .git/hooks/pre-commit")
 }
 
-func TestASourceThatIsTooLargeIsRefusedBeforeItIsCopied(t *testing.T) {
-	m := manager(t, "touch sparse")
-	check(t, os.Truncate(filepath.Join(m.source, "sparse"), maxBytes+1))
-	if err := m.With(t.Context(), "run", func(*Workspace) error { return nil }); err == nil || !strings.Contains(err.Error(), "over 4 GiB") {
-		t.Errorf("got %v", err)
+func TestTooManyFilesOrBytesAreRefused(t *testing.T) {
+	for script, want := range map[string]string{"echo 0123456789 > a": "GiB", "touch a b c": "over 2 files", "": "too many files to compare"} {
+		m := manager(t, script)
+		m.maxFiles, m.maxBytes = 2, 10
+		err := m.With(t.Context(), "r", func(w *Workspace) error { sh(t, w.Dir, "touch 1 2 3 4 5"); return nil })
+		if err == nil {
+			_, err = m.Diff(t.Context(), "r", strings.Clone)
+		}
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", script, err)
+		}
+	}
+}
+
+func TestACopyHoldsLinksAsLinksAndNoRepository(t *testing.T) {
+	m := manager(t, "mkdir -p sub/.git; echo password > sub/.git/config; echo x > sub/a; ln -s sub/a link")
+	equal(t, work(t, m, "r", "ls -A sub; readlink link"), "a\nsub/a\n")
+}
+
+func TestCallsInOneWorkspaceTakeTurns(t *testing.T) {
+	m := manager(t, "")
+	release, _ := m.tryTake("r")
+	second, busy := m.tryTake("r")
+	release()
+	select {
+	case <-busy:
+	default:
+		t.Errorf("a second call got in (%t), or is not woken", second != nil)
+	}
+}
+
+func TestOnlyWholeTextIsShownAsAPatch(t *testing.T) {
+	for content, want := range map[string]string{strings.Repeat("x", maxDiffFile+1): "Too large", "a\x00": "Binary", "a\xff": "Binary"} {
+		for _, got := range []string{Patch("a", []byte(content), nil, strings.Clone), Patch("a", nil, []byte(content), strings.Clone)} {
+			if !strings.Contains(got, want) {
+				t.Errorf("got %.80q, want %s", got, want)
+			}
+		}
+	}
+}
+
+func TestAFolderThatHoldsNewWorkIsNotReplaced(t *testing.T) {
+	m := manager(t, "mkdir d; touch d/a")
+	work(t, m, "r", "rm -r d; touch d")
+	sh(t, m.source, "touch d/mine")
+	if err := apply(t, m, "r", false); !errors.Is(err, ErrConflict) {
+		t.Error(err)
+	}
+	sh(t, m.source, "test -e d/a")
+}
+
+func TestAFileIsTrustedOnlyOnRecordAndNeverByDamage(t *testing.T) {
+	m := manager(t, "")
+	check(t, m.With(t.Context(), "r", (*Workspace).Taint))
+	work(t, m, "r", "touch a b")
+	fails, succeeds := func() error { return fs.ErrClosed }, func() error { return nil }
+	if m.Discard(t.Context(), "r", fails) == nil {
+		t.Error("a discard went unrecorded")
+	}
+	check(t, apply(t, m, "r", false))
+	if m.Trust([]string{"a"}, fails) == nil || m.Trust([]string{"a", "c"}, succeeds) == nil {
+		t.Error("trust was given unrecorded, or to a file that is not listed")
+	}
+	check(t, m.Trust([]string{"b"}, succeeds))
+	equal(t, fmt.Sprint(m.UntrustedFiles()), "[a] <nil>")
+	check(t, os.WriteFile(m.marksFile(), []byte("{"), 0o600))
+	if m.With(t.Context(), "next", func(*Workspace) error { return nil }) == nil {
+		t.Error("a copy was made without knowing which files are untrusted")
 	}
 }
 

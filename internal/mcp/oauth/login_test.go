@@ -1,7 +1,10 @@
 package oauth
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"net/url"
+	"sync/atomic"
 	"testing"
 )
 
@@ -21,6 +24,28 @@ func TestSignInStaysOnHTTPSAndOffThisMachine(t *testing.T) {
 		target, _ := url.Parse(test.target)
 		if err := (Account{URL: test.server}).allows(target); (err == nil) != test.allowed {
 			t.Errorf("from %s to %s: %v", test.server, test.target, err)
+		}
+	}
+}
+
+func TestAPostFollowsNoRedirectAndAGetOnlyAFew(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1) < 20 {
+			http.Redirect(w, r, "/next", http.StatusTemporaryRedirect)
+		}
+	}))
+	defer server.Close()
+	for _, test := range []struct {
+		server, method string
+		want           int32
+	}{{server.URL, http.MethodPost, 1}, {server.URL, http.MethodGet, 6}, {"https://mcp.example", http.MethodGet, 0}} {
+		req, _ := http.NewRequestWithContext(t.Context(), test.method, server.URL, nil)
+		if resp, err := (Account{URL: test.server}).client().Do(req); err == nil {
+			_ = resp.Body.Close()
+		}
+		if got := requests.Swap(0); got != test.want {
+			t.Errorf("%+v: %d requests", test, got)
 		}
 	}
 }

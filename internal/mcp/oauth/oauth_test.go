@@ -64,6 +64,14 @@ func TestTokensAreEncryptedAtRestAndBoundToTheirServer(t *testing.T) {
 	if token, err := tokensOf(account).Token(t.Context()); token != issued.Access {
 		t.Errorf("Token = %q, %v", token, err)
 	}
+	second := account
+	second.Server = "second"
+	if err := second.Login(t.Context(), oauth.LoginOptions{Show: func(page string) { go http.Get(page) }}); err != nil { //nolint:errcheck,bodyclose // Login says how it went.
+		t.Error(err)
+	}
+	if token, err := tokensOf(account).Token(t.Context()); token != issued.Access {
+		t.Errorf("after a sign-in to another server, Token = %q, %v", token, err)
+	}
 	moved := account
 	moved.URL += "/elsewhere"
 	if token, err := tokensOf(moved).Token(t.Context()); token != "" || err != nil {
@@ -72,6 +80,10 @@ func TestTokensAreEncryptedAtRestAndBoundToTheirServer(t *testing.T) {
 	t.Setenv(oauth.KeyVariable, strings.Repeat("another key ", 3))
 	if token, err := tokensOf(account).Token(t.Context()); token != "" || err == nil {
 		t.Errorf("under another key, Token = %q, %v", token, err)
+	}
+	t.Setenv(oauth.KeyVariable, "short")
+	if _, err := tokensOf(account).Token(t.Context()); err == nil || !strings.Contains(err.Error(), "shorter than") {
+		t.Errorf("under a key that can be guessed: %v", err)
 	}
 }
 
@@ -132,6 +144,29 @@ func TestAPassingFaultKeepsTheSignIn(t *testing.T) {
 	server.Change(func(s *oauthtest.State) { s.Refresh = "revoked" })
 	if _, err := refresh(); err == nil || !strings.Contains(err.Error(), "countersign login remote") {
 		t.Errorf("after revocation: %v", err)
+	}
+}
+
+func TestANewTokenIsAnnouncedAndKeptThoughItCannotBeSaved(t *testing.T) {
+	server := oauthtest.New(t)
+	account, learned := signIn(t, server), ""
+	tokens := account.Tokens(func(_, secret string) error { learned += secret; return nil })
+	stale, _ := tokens.Token(t.Context())
+	key, _ := os.ReadFile(account.State.Path("oauth.key"))
+	server.Change(func(s *oauthtest.State) { s.OnRefresh = func() { _ = account.State.WriteFile("oauth.key", nil) } })
+	tokens.Rejected(stale)
+	fresh, err := tokens.Token(t.Context())
+	if fresh == stale || !strings.Contains(learned, server.State().Access) || !strings.Contains(learned, server.State().Refresh) {
+		t.Errorf("Token = %q, %v; the scrubber knows %q", fresh, err, learned)
+	}
+	if err := account.State.WriteFile("oauth.key", key); err != nil {
+		t.Fatal(err)
+	}
+	tokens.Rejected("") // It has the file looked at again.
+	for _, tokens := range []*oauth.Tokens{tokens, tokensOf(account)} {
+		if token, err := tokens.Token(t.Context()); token != fresh {
+			t.Errorf("Token = %q, %v", token, err)
+		}
 	}
 }
 

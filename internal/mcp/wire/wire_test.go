@@ -20,6 +20,7 @@ func FuzzAMessageSurvivesEncoding(f *testing.F) {
 		`{"jsonrpc":"2.0","id":9007199254740993,"method":"m","params":{"a":[1,{"b":"}"}],"_meta":{}}}`,
 		"{\"jsonrpc\":\"2.0\",\r\n\"id\":\"a\",\"result\":{\n\"x\":1.10}}", `{"jsonrpc":"2.0","id":null,"error":"text"}`,
 		`{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"m","data":[1]}}`, `[]`, `{"id":{}}`,
+		"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\r}}",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -112,6 +113,40 @@ func TestABodyOverTheLimitIsRefused(t *testing.T) {
 		data, err := wire.ReadBody(strings.NewReader("12345"), length, 5)
 		if !errors.Is(over, wire.ErrTooLarge) || err != nil || string(data) != "12345" {
 			t.Errorf("length %d: over the limit %v, at it %q, %v", length, over, data, err)
+		}
+	}
+}
+
+func TestWhatHasNoEndOrNoMeaningIsRefused(t *testing.T) {
+	for _, message := range []string{`{"jsonrpc":"2.0","id":1}`, `{"jsonrpc":"2.0","method":"m","id":"` + strings.Repeat("x", 1024) + `"}`} {
+		if _, err := wire.Parse([]byte(message)); err == nil {
+			t.Errorf("%.60s was accepted", message)
+		}
+	}
+	line := "data: " + strings.Repeat("x", wire.MaxResult/64) + "\n"
+	var lines []io.Reader
+	for range 65 {
+		lines = append(lines, strings.NewReader(line))
+	}
+	if _, err := wire.NewEvents(io.MultiReader(lines...)).Next(); !errors.Is(err, wire.ErrTooLarge) {
+		t.Errorf("an endless event gave %v", err)
+	}
+	r := strings.NewReader(line)
+	allocations := testing.AllocsPerRun(1, func() { r.Reset(line); _, _ = wire.ReadLine(bufio.NewReader(r), 100) })
+	if allocations > 50 {
+		t.Errorf("%v parts of an overlong line were kept", allocations)
+	}
+}
+
+func TestAHeaderCannotSayWhatTheBodyDoesNot(t *testing.T) {
+	mirrors := wire.Mirrors([]byte(`{"properties":{"n":{"x-mcp-header":"N"},"a":{"x-mcp-header":"a:b"},"b":{"x-mcp-header":"é"}}}`))
+	for _, c := range []struct {
+		arguments, header string
+		agree             bool
+	}{{`{"n":4.2e1,"a":"x","b":"x"}`, "42.0", true}, {`{"n":42}`, "43", false}, {`{}`, "42", false}, {`{"n":""}`, "=?base64?!?=", false}} {
+		m := wire.Message{Method: "m", Params: wire.With("arguments", []byte(c.arguments))}
+		if err := wire.CheckHeaders(http.Header{wire.HeaderMethod: {"m"}, "Mcp-Param-N": {c.header}}, m, mirrors); (err == nil) != c.agree {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

@@ -6,10 +6,13 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
 )
+
+func init() { runtime.LockOSThread() }
 
 func main() {
 	if err := try(os.Args[1], os.Args[2]); err != nil {
@@ -45,6 +48,10 @@ func try(action, target string) error {
 		return syscall.Sendto(fds[0], []byte("x"), 0, &syscall.SockaddrUnix{Name: target})
 	case "signal":
 		return syscall.Kill(n, syscall.SIGCONT)
+	case "headless": // memory, in a process that shows none: its first thread has ended, and its maps are closed
+		syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0)
+		go func() { _ = try("memory", target); os.Exit(0) }()
+		syscall.Syscall(syscall.SYS_EXIT, 0, 0, 0)
 	case "memory": // n MiB, held for a while
 		block, err := syscall.Mmap(-1, 0, n<<20, syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 		for i := 0; i < len(block); i += 4096 {

@@ -41,6 +41,8 @@ type State struct {
 	Refreshes int
 	// Outage makes the token endpoint answer 503.
 	Outage bool
+	// OnRefresh, if set, runs during each refresh that succeeds.
+	OnRefresh func()
 }
 
 // New returns a server that ends with the test.
@@ -106,7 +108,9 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) == s.request.Get("code_challenge"):
 		s.code = ""
 	case valid && grant == "refresh_token" && r.FormValue("refresh_token") == s.now.Refresh:
-		s.now.Refreshes++
+		if s.now.Refreshes++; s.now.OnRefresh != nil {
+			s.now.OnRefresh()
+		}
 	default:
 		answer(w, http.StatusBadRequest, object{"error": "invalid_grant"})
 		return
