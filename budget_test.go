@@ -218,7 +218,8 @@ func TestObserveModeLiftsNoRefusalOfOwnershipThoughABudgetIsSpent(t *testing.T) 
 func TestALookUpBetweenRepeatsDoesNotResetTheirCount(t *testing.T) {
 	def := save
 	def.OwnsWith = &cs.OwnerLookup{Tool: "look", When: "true"}
-	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Repeats: 1}}, new(spy).tool(def), new(spy).tool(look))
+	g := newWorld(t).gate(cs.Policy{Budgets: cs.Budgets{Repeats: 2}}, new(spy).tool(def), new(spy).tool(look))
+	g.Want(cs.OK, "", "save", `{}`)
 	g.Want(cs.OK, "", "save", `{}`)
 	equal(t, g.Want(cs.Denied, "", "save", `{}`).Rule, "budget:repeats")
 }

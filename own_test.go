@@ -158,7 +158,7 @@ func TestAnApprovedCallsExpressionsSeeItsRunAsItWasAndIs(t *testing.T) {
 	w := newWorld(t)
 	g := w.gate(cs.Policy{}, tool.tool(def))
 	for i, in := range []cs.Input{{Untrusted: "a CV"}, {Private: true}} {
-		check(t, g.Tell(ctx, g.Agent, "", in))
+		check(t, errors.Join(g.ResetRun(ctx, g.Agent, ""), g.Tell(ctx, g.Agent, "", in)))
 		id := g.Want(cs.Pending, "", "remove", fmt.Sprintf(`{"n":%d}`, i)).ID
 		equal(t, w.stored(id).Untrusted, true)
 		check(t, g.ResetRun(ctx, g.Agent, ""))

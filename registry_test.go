@@ -236,3 +236,18 @@ func TestOnlyAToolThatItsHostChecksMayLackASchema(t *testing.T) {
 		wantText(t, fmt.Sprint(def.Check()), "no input schema")
 	}
 }
+
+func TestWhatAServerAddsLateOrChangesIsNotPinned(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{})
+	text := served(new(spy), cs.Tool{Name: "text", Risk: cs.Read, Hidden: true}, "First.", anyObject)
+	broken := served(new(spy), save, "", `{"type":1}`)
+	check(t, g.SetTools(ctx, "s", []cs.Tool{text, broken}))
+	equal(t, g.Pinned(g.Agent, "text", text.Definition), true)
+	equal(t, g.Pinned(g.Agent, "text", broken.Definition) || g.Pinned(g.Agent, "save", broken.Definition) || g.Pinned(g.Agent, "none", nil), false)
+
+	text = served(new(spy), text, "Changed.", anyObject)
+	check(t, g.SetTools(ctx, "s", []cs.Tool{text, served(new(spy), send, "", anyObject), served(new(spy), look, "", anyObject)}))
+	equal(t, g.Pinned(g.Agent, "text", text.Definition), false)
+	equal(t, g.Want(cs.Denied, "", "send", `{}`).Rule, "tool-changed")
+	g.Want(cs.OK, "", "look", `{}`)
+}

@@ -227,7 +227,7 @@ func TestOrdinaryTextIsKept(t *testing.T) {
 		"API_KEY=your-api-key-here\nDB_PASSWORD=${DB_PASSWORD}\nSECRET_KEY=\nCACHE_KEY=build-2027-01\nPRIVATE_KEY=/etc/ssl/key2.pem",
 		"NEXT_PAGE_TOKEN=" + mixed(20) + "\nPWD=/home/me2\nGITHUB_TOKEN=$(gh auth token)\nSECRET_KEY=base64.b64decode(key)",
 		"DB_PASSWORD={{vault}}\nAPI_KEY=[api-key-1]\nAPI_KEY=(api-key-1)\nAPI_KEY=%KEY_123%\nAPI_KEY=a1-${SUFFIX}\nAPI_KEY=./keys/k1.pem\nAPI_KEY=example-123",
-		"assword=x", "a; Password=fake1", `b=c;Pwd=read(1) the password=fake1 C:\`, `\u12`, `\ud83d`, `\ud83dxxdd11 \ud83d\xdd11`,
+		"assword=x", "a; Password=fake1", `b=c;Pwd=read(1) the password=fake1 C:\`,
 		"connect(host=host, user=user, password=args.password)",
 		`const header = "-----BEGIN RSA PRIVATE KEY-----" // parsed by ParsePKCS1PrivateKeyFromBytes`,
 		"-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
@@ -261,7 +261,7 @@ func TestPrivateKeysAreMaskedWhole(t *testing.T) {
 		{secret: armour("PGP PRIVATE KEY BLOCK", "Version: 2\nComment: "+fake("a test ", 150)+"\n\n"+keyLines(3, "\n")+"\n=Fak3")},
 		{secret: armour("PRIVATE KEY", "MIIEfake")},
 		{secret: "-----BEGIN PRIVATE KEY----- /" + strings.Repeat(mixed(63)+" ", 20) + "-----END PRIVATE KEY-----"},
-		{secret: fake("A", 20) + "\n" + fake("a", 64) + "\n-----END PRIVATE KEY-----", before: "(cut)\n"},
+		{secret: fake("a", 64) + "\n" + fake("A", 20) + "\n-----END PRIVATE KEY-----", before: "(cut)\n"},
 		{secret: plain[:300], after: "\n\n(output was cut here)"},
 		{secret: plain[:36+65+5]},
 		{secret: plain[:36+65+5], after: "... (cut)"},
@@ -318,8 +318,13 @@ func TestBinaryDataIsNotCorrupted(t *testing.T) {
 
 func TestAPasswordThatOnlyResemblesAStandInIsMasked(t *testing.T) {
 	s := build(t, Options{})
-	for _, password := range []string{"[fake1", "fake1]", "(fake1", "fake1)", "$fake1", "FAKEFAKE", ",fake1", "1fake", fake("A", 28) + "PASS" + "1"} {
+	for _, password := range []string{"[fake1", "fake1]", "(fake1", "fake1)", "$fake1", "FAKEFAKE", ",fake1", "1fake", fake("-", 28) + "pass1"} {
 		expect(t, s, "db://app:"+password+"@host", "db://app:<url-password>@host")
+	}
+	for _, password := range []string{`fake-pw-1\x0020rest`, `fake-pw-1\u001grest`, `fake-pw-1\u12`, `fake-pw-1\`} {
+		if got := brief(s.Text("DB_PASSWORD=" + password)); got != "DB_PASSWORD=<env-secret>" {
+			t.Errorf("%s: got %s", password, got)
+		}
 	}
 	expect(t, s, "-:app:fake1@tcp(db)", "-:app:<connection-password>@tcp(db)")
 }

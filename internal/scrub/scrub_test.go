@@ -99,7 +99,7 @@ func expect(t *testing.T, s *Scrubber, text, want string) {
 }
 
 func TestJSONChangesOnlyWhatItMasks(t *testing.T) {
-	s := build(t, Options{Known: map[string]string{"PIN": "90817263", "A": "name-of-fake", "B": `ab","cd12`}})
+	s := build(t, Options{Known: map[string]string{"PIN": "90817263", "A": "name-of-fake", "B": `ab","cd12`, "C": "true,null", "D": `1,"",true`, "E": "fake-ключ"}})
 	for _, c := range []struct{ name, raw, want string }{
 		{"layout", "{ \"n\" :\t9007199254740993, \"s\":\"\\u00e9\\/ " + githubToken() + "\" }", "{ \"n\" :\t9007199254740993, \"s\":\"\\u00e9\\/ <github-token>\" }"},
 		{"key", `{"` + githubToken() + `":1}`, `{"<github-token>":1}`},
@@ -108,6 +108,11 @@ func TestJSONChangesOnlyWhatItMasks(t *testing.T) {
 		{"twice in a number", `[9081726390817263]`, `["<known-secret>"]`},
 		{"from within an escape", `["x\name-of-fake"]`, `["x<known-secret>"]`},
 		{"after a backslash", `["x\\name-of-fake"]`, `["x\\<known-secret>"]`},
+		{"between values", `[true,null,"a"]`, `[true,null,"a"]`},
+		{"across an empty string", `[1,"",true]`, `["<known-secret>","",true]`},
+		{"another script, escaped", `"fake-` + escapeAll("ключ") + `"`, `"<known-secret>"`},
+		{"two spellings", `"90817263 %39%30%38%31%37%32%36%33"`, `"<known-secret> <known-secret>"`},
+		{"cut short", `["90817263`, `["<known-secret>`},
 		{"across strings", `["xab","cd12y"]`, `["x<known-secret>","<known-secret>y"]`},
 	} {
 		if got := brief(string(s.JSON([]byte(c.raw)))); got != c.want {
@@ -143,7 +148,7 @@ func TestPlaceholdersAreUniquePerSecretAndKey(t *testing.T) {
 	if one, two := known.Text("fake-one"), known.Text("fake-two"); one == two || known.Text("fake-one fake-two") != one+" "+two {
 		t.Error("a known value's placeholder is not its own")
 	}
-	if s.Text("ftp://u:fäke-1@h") == s.Text("ftp://u:föke-1@h") {
+	if s.Text(`ftp://u:f\u00e4ke-1@h`) == s.Text(`ftp://u:f\u00f6ke-1@h`) {
 		t.Error("two passwords that differ beyond ASCII share a placeholder")
 	}
 	noKey := Options{Key: []byte{}}

@@ -153,7 +153,7 @@ func (c *call) paths(name word) []string {
 			c.raise(Unknown, "reaches into a running process")
 		}
 		i := strings.LastIndex(text, "/..")
-		if !c.w.spend(len(strings.Join(passed, ""))) || i < 0 {
+		if !c.w.spend(len(text)+len(strings.Join(passed, ""))) || i < 0 {
 			return paths
 		}
 		text = text[:i]

@@ -164,6 +164,9 @@ func TestPatterns(t *testing.T) {
 		{"git * push -f", "git push origin -f", false, false},
 		{"git * push -f", "git -f push", true, false},
 		{"/tmp/*", "/tmp/a/b", true, true},
+		{"ls x", "sh -c 'ls a b c'", false, false},
+		{"echo a*b", "/tmp/echo a x b", true, false},
+		{"rm * x", "rm x", true, false},
 		{"PATH=*", "PATH=x", true, false},
 	} {
 		p, err := shell.Compile(tt.pattern)
@@ -200,6 +203,7 @@ func TestScriptsPastALimitAreUnknown(t *testing.T) {
 		"open":      "echo '" + strings.Repeat("(", 501) + "'; ls",
 		"names":     names.String(),
 		"paths":     "cd " + strings.Repeat("x", 100_000) + " && cat" + strings.Repeat(" a", 50) + "; ls",
+		"steps up":  "cat " + strings.Repeat("/..", 80_000),
 		"appending": "a=" + strings.Repeat("x", 100_000) + strings.Repeat("; a+=x", 50) + "; ls; ls",
 		"nesting":   strings.Repeat("if ls; then ", 100) + "ls" + strings.Repeat("; fi", 100),
 		"wrappers":  strings.Repeat("nice ", 1000) + "ls",

@@ -98,7 +98,7 @@ func TestSubstringsAndLookAlikesAreNot(t *testing.T) {
 		"ann@example.comThen ann@example.co.Then https://a.test/a.com.Then bo@example.com.Evil": {"ann@example.com", "ann@example.co", "https://a.test/a.com", "bo@example.com"},
 		"ann@example.com":                                                                       {"=?utf-8?q?eve=40evil.test?= <ann@example.com>", "Ann\t<ann@example.com>"},
 		"https://a.test/?x=1/ https://a.test/a,b https://a.test/?y= ":                           {"https://a.test/?x=1", "https://a.test/a", "https://a.test/?y"},
-		"X5550100123 5550100124X 5550100125":                                                    {"5550100123", "5550100124", "-5550100125"},
+		"X5550100123, 5550100124X, 5550100125":                                                    {"5550100123", "5550100124", "-5550100125"},
 		"see ./a and acme/site:dev":                                                             {"/a", "acme/site"},
 		"1234ABCDEFGHIJKLM ABC1EFGHIJKLMNOPQ AB12" + strings.Repeat("C", 31):                    {"1234abcdefghijklm", "abc1efghijklmnopq", "ab12" + strings.Repeat("c", 31)},
 		"edit ~/work/a.txt / now, id aB3x":                                                      {"/work/a.txt", "work/a.txt", "~/work", "a.txt", "/", " ", "ab3x"},
@@ -224,7 +224,7 @@ func TestOperatorList(t *testing.T) {
 	}
 	for want, values := range map[taint.Origin][]string{
 		taint.Operator: {
-			"ann@A.test", "x@b.test", "https://b.test/p?q", "x@m.c.test", "x@d.test, Y <y@b.test>", "https://e.test/wiki/p",
+			"ann@A.test", "x@b.test", "https://b.test/p?q", "x@m.c.test", "x@d.test, Y <y@b.test>", "https://e.test/wiki/p", "https://e.test/wiki/100%",
 			"https://f.test/docs/a", "team-red", "T12", "GB29NWBK60161331926819", "ops", "OPS-1@K.test",
 		},
 		taint.Nowhere: {
@@ -263,9 +263,9 @@ func TestValuesFollowPathsThroughArrays(t *testing.T) {
 }
 
 func TestGivenIDs(t *testing.T) {
-	e := from(taint.Source{Arguments: []byte(`{"id":"n_9"}`), Result: result(`{"asked":"n_9","ids":[12,345],"next":"n_10"}`)})
+	e := from(taint.Source{Arguments: []byte(`{"id":"n_9"}`), Result: result(`{"asked":"n_9","ids":[12,345,-5],"next":"n_10"}`)})
 	e.Requests = []string{"delete 77"}
-	for id, want := range map[string]bool{"12": true, "345": true, "n_10": true, "77": true, "n_9": false, "34": false, "N_10": false, "": false} {
+	for id, want := range map[string]bool{"12": true, "345": true, "n_10": true, "77": true, "n_9": false, "34": false, "-5": true, "N_10": false, "": false} {
 		if taint.Given(id, e) != want {
 			t.Errorf("Given(%q) is not %v", id, want)
 		}
