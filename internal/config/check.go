@@ -138,6 +138,9 @@ func (c *Config) checkRules() (problems []error) {
 				problems = append(problems, c.Errorf(at, "it is empty; fill it in, or remove it if the rule is to match any"))
 			}
 		}
+		if r.Approvers != nil && len(r.Approvers) == 0 {
+			problems = append(problems, c.Errorf(item("rules", i)+".approvers", "it is empty; name them, or remove it to let any approver decide"))
+		}
 	}
 	return problems
 }

@@ -124,8 +124,8 @@ type Caller struct {
 	Roles       []string `yaml:"roles" required:"true" enum:"agent,harness,approver,admin" doc:"Any of agent and harness, or any of approver and admin."`
 	Token       string   `yaml:"token" value:"secret" doc:"The bearer token, best as ${NAME} or ${file:PATH}."`
 	TokenSHA256 string   `yaml:"token_sha256" doc:"The token's SHA-256 in hex, in place of the token."`
-	User        string   `yaml:"user" doc:"The person for whom an agent acts, or whose calls alone an approver sees. With * an agent names one in each request."`
-	Tools       []string `yaml:"tools" doc:"The only tools that the caller sees; * stands for any text. Default: all."`
+	User        string   `yaml:"user" narrows:"true" doc:"The person for whom an agent acts, or whose calls alone an approver sees. With * an agent names one in each request."`
+	Tools       []string `yaml:"tools" narrows:"true" doc:"The only tools that the caller sees; * stands for any text. Default: all."`
 }
 
 // A Rule gives a verdict to the calls that meet all of its conditions.
@@ -137,7 +137,7 @@ type Rule struct {
 	Shell        string   `yaml:"shell" value:"literal" doc:"A pattern such as 'git push *', matched against every command of a script."`
 	Verdict      string   `yaml:"verdict" required:"true" enum:"deny,ask,allow" doc:"One of deny, ask and allow."`
 	DespiteTaint bool     `yaml:"despite_taint" doc:"Lets an allow rule count in a tainted run, and an ask rule turn a block into an ask."`
-	Approvers    []string `yaml:"approvers" doc:"The only names that may approve what an ask rule matches."`
+	Approvers    []string `yaml:"approvers" narrows:"true" doc:"The only names that may approve what an ask rule matches."`
 	Quorum       int      `yaml:"quorum" doc:"How many different approvers it takes. Default: 1."`
 	NotSelf      bool     `yaml:"not_self" doc:"Excludes the person for whom the agent acts from approving."`
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/state"
 )
 
 var update = flag.Bool("update", false, "rewrite the JSON Schema")
@@ -166,6 +167,119 @@ func TestErrorsNameFileLineAndRemedy(t *testing.T) {
 	}
 }
 
+func TestASettingThatWouldGuardLessThanItSaysIsRefused(t *testing.T) {
+	const caller, people = "callers: [{name: a, token: x, ", "identity: {console: {roles: {admin: a}, "
+	for text, want := range map[string]string{
+		caller + "roles: agent, tools: }]":                                                     "restrict nothing",
+		caller + "roles: approver, user: '${COUNTERSIGN_TEST_UNSET:-}'}]":                      "restrict nothing",
+		"hosted_tools: {a: {callers: }}":                                                       "restrict nothing",
+		"tools: {fetch_url: {hosts: }}":                                                        "restrict nothing",
+		"rules: [{verdict: ask, approvers: }]":                                                 "restrict nothing",
+		"rules: [{verdict: ask, approvers: []}]":                                               "name them",
+		"rules: [{verdict: ask, not_self: ture}]":                                              "true or false",
+		"rules: [{verdict: allow, name: [a]}]":                                                 "a single value",
+		"protected_paths: [a, ~]":                                                              "an item is empty",
+		"servers: {[a]: {}}":                                                                   "plain text",
+		"servers: {a: {command: x, sandbox: }}":                                                "write {}",
+		"servers: {a: {url: 'https://a.test', sandbox: {}}}":                                   "only a command can be confined",
+		"servers: {a: {command: x, tools: {t: {output: trusted, trusted_when: 'true'}}}}":      "trusts every result",
+		"servers: {hosted: {command: x}}":                                                      "choose another",
+		"servers: {'': {command: x}}":                                                          "choose another",
+		"servers: {a: {url: 'https://a.test', headers: {authorization: x}, oauth: {port: 1}}}": "remove one of them",
+		"callers: [{name: '', roles: agent, token: x}]":                                        "needs a name",
+		"callers: [{name: a, roles: [], token: x}]":                                            "needs a name",
+		"callers: [{name: a, roles: agent, token_sha256: ab}]":                                 "64 hex",
+		"listen: {agents: ':7411', tls: {cert: a, key: b}}\n" + caller + "roles: agent}]":      "short enough to guess",
+		people + "client_id: a, issuer: 'http://login.example'}}":                              "only a provider on loopback",
+		people + "client_id: '', issuer: 'https://login.example'}}":                            "it is empty",
+		people + "client_id: a, issuer: 'https://login.example', session: 13h}}":               "at most 12h",
+		"listen: {origins: ['null']}":                                                          "scheme and host alone",
+		"metrics: {token: short}":                                                              "16 characters",
+		"retention: {log: 30s}":                                                                "at least a day",
+		"database: x\ndatabase_key: abcd":                                                      "64 hex",
+		"approvals: {hold: -1s}":                                                               "not a length of time",
+		"results: {max_size: 15EiB}":                                                           "not a size",
+		"approvals: &a {<<: *a}":                                                               "expected keys and values",
+		"hosted_tools: {a: {input_schema: &a [*a]}}":                                           "too deeply nested",
+	} {
+		if _, err := config.Parse(file, []byte(text)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestEveryGuardInTheFileReachesTheGate(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HOME", dir)
+	t.Setenv("A_KEY", "fake-a")
+	t.Setenv("B_KEY", "fake-b")
+	cfg := parse(t, `
+state: /state
+listen: {tls: {cert: /tls/cert, key: /tls/key}}
+budgets: {spend: 0}
+protected_paths: [~/private, here, "*.vault"]
+rules: [{verdict: ask, not_self: yes}, {verdict: ask, not_self: on}]
+hosted_tools: {h: {<<: [{risk: read}, {callers: ops}]}, typed: {input_schema: {required: [a], maxProperties: 1}}}
+servers:
+  a:
+    command: [run, "${A_KEY}:${B_KEY}", "~", "https://app:fake-in-url@a.test"]
+    env: {GH_PAT: fake-pat, DB_PASS: fake-pass, X-Auth: fake-auth, WEBHOOK_URL: fake-hook}
+    prefix: a_
+    sandbox: {}
+    tools:
+      t: {preview: {tool: r}, owner: {tool: r, when: "true"}, undo: {tool: u, target: {tool: r}}}
+      "t*": {}
+      "*": {risk: read}`)
+	var tool, other countersign.Tool
+	cfg.Servers["a"].Apply("t", &tool)
+	cfg.Servers["a"].Apply("top", &other)
+	hosted, err := cfg.Hosted()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, hidden := cfg.Policy(), cfg.Hidden()
+	usual, _ := state.Default()
+	command, _, err := cfg.Launch("a", nil)
+	for what, holds := range map[string]bool{
+		"a budget of nothing": p.Budgets.Spend == countersign.None,
+		"yes and on":          p.Rules[0].NotSelf && p.Rules[1].NotSelf,
+		"credentials":         len(p.Secrets) == 7,
+		"protected paths":     slices.Equal(p.Protected[:3], []string{dir + "/private", "/etc/gate/here", "*.vault"}) && slices.Contains(p.Protected, "/tls/key"),
+		"hidden paths":        slices.Contains(hidden, "/**/*.vault") && slices.Contains(hidden, string(usual)),
+		"look-ups":            tool.PreviewWith.Tool == "a_r" && tool.OwnsWith.Tool == "a_r" && tool.UndoWith.Tool == "a_u",
+		"a server's folders":  slices.Contains(tool.Dirs, dir),
+		"the longest pattern": other.Risk == "",
+		"hosted tools":        len(hosted[0].Callers) == 1 && string(hosted[0].InputSchema) == config.AnyObject && string(hosted[1].InputSchema) == `{"required":["a"],"maxProperties":1}`,
+		"a server's sandbox":  err == nil && slices.Contains(command, "--server"),
+	} {
+		if !holds {
+			t.Error("lost on the way:", what)
+		}
+	}
+}
+
+func TestAFileIsReadWholeOrNotAtAll(t *testing.T) {
+	path := filepath.Join(t.TempDir(), config.FileName)
+	t.Setenv("COUNTERSIGN_CONFIG", path)
+	load := func(text string, load func(string) (*config.Config, error)) (*config.Config, error) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return load(config.Find(""))
+	}
+	if _, err := load("#"+strings.Repeat(" ", 8<<20)+"\ntaint: strict", config.Load); err == nil {
+		t.Error("a file over the limit was read in part")
+	}
+	if _, err := load("protected_paths: ${COUNTERSIGN_TEST_UNSET}", config.LoadForReview); err == nil {
+		t.Error("a policy is judged without one of its parts")
+	}
+	if cfg, err := load("database: ${COUNTERSIGN_TEST_UNSET}", config.LoadForClient); err != nil {
+		t.Error(err)
+	} else if _, err := cfg.StoreKey(); err == nil {
+		t.Error("a client that lacks the database would open another")
+	}
+}
+
 func TestAVariableIsNeverReadAsYAMLOrExpandedAgain(t *testing.T) {
 	const value = "x\"}\nmode: observe #${HOME}"
 	t.Setenv("ODD", value)
@@ -198,6 +312,9 @@ secrets: {known: {extra: fake-extra}}
 `))
 	if err != nil {
 		t.Fatal(err)
+	}
+	if cfg, _ := config.Parse(filepath.Join(dir, config.FileName), []byte(`servers: {a: {command: [run, "${file:key}", "${DB_URL}"]}}`)); len(cfg.Credentials) != 2 {
+		t.Errorf("on a command line, the known secrets are %s", secretsOf(cfg))
 	}
 	if got := fmt.Sprint(secretsOf(cfg)); got != "[fake-argument fake-bearer fake-extra fake-from-file fake-literal fake-password fake-unnamed]" {
 		t.Errorf("the known secrets are %s", got)

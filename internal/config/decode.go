@@ -38,6 +38,7 @@ type Size int64
 //	doc:"..."         shown by editors, through the JSON Schema
 //	enum:"a,b"        the allowed values, in any letter case
 //	required:"true"   the key must be given
+//	narrows:"true"    the key restricts something, so it must not be given blank
 //	value:"literal"   ${...} is not expanded
 //	value:"secret"    the value is a credential
 //	value:"passed"    a map handed to another program; see isCredential
@@ -173,7 +174,11 @@ func (d *decoder) object(n *yaml.Node, v reflect.Value, at string) {
 		}
 		given[i] = p.value.ShortTag() != "!!null"
 		d.cfg.lines[join(at, p.key.Value)] = p.key.Line
-		d.decode(p.value, v.FieldByIndex(fields[i].index), join(at, p.key.Value), fields[i].tag)
+		value, faults := v.FieldByIndex(fields[i].index), len(d.problems)
+		d.decode(p.value, value, join(at, p.key.Value), fields[i].tag)
+		if fields[i].tag.Get("narrows") == "true" && value.IsZero() && len(d.problems) == faults && !d.client {
+			d.failf(p.key, join(at, p.key.Value), "it is empty, and so would restrict nothing; fill it in, or remove it")
+		}
 	}
 	if len(d.problems) > before {
 		return // a missing key is most likely the misspelt one

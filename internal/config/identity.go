@@ -62,7 +62,7 @@ type JWT struct {
 	Audience  []string   `yaml:"audience" doc:"A token must be meant for one of these. Default: the agents listener's URL, with or without /mcp."`
 	UserClaim string     `yaml:"user_claim" doc:"The claim that names the person for whom the agent acts. Default: the console's name_claim, or without one sub."`
 	Roles     AgentRoles `yaml:"roles" required:"true" doc:"The values of roles_claim that give each role; * stands for every token."`
-	Tools     []string   `yaml:"tools" doc:"The only tools that these agents see; * stands for any text. Default: all."`
+	Tools     []string   `yaml:"tools" narrows:"true" doc:"The only tools that these agents see; * stands for any text. Default: all."`
 }
 
 // AgentRoles lists, for each role, the values of a claim that give it.

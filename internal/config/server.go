@@ -41,18 +41,18 @@ type Tool struct {
 	TrustedWhen   string   `yaml:"trusted_when" value:"literal" doc:"A CEL condition on the call under which the output is trusted."`
 	TrustedFields []string `yaml:"trusted_fields" doc:"Dotted paths in an untrusted, structured result whose values vouch for destinations."`
 	Private       bool     `yaml:"private" doc:"The output is private data."`
-	Destinations  []string `yaml:"destinations" doc:"The arguments that say where data or money goes, as dotted paths."`
-	Paths         []string `yaml:"paths" doc:"The arguments that name files, besides those that look like it."`
+	Destinations  []string `yaml:"destinations" narrows:"true" doc:"The arguments that say where data or money goes, as dotted paths."`
+	Paths         []string `yaml:"paths" narrows:"true" doc:"The arguments that name files, besides those that look like it."`
 	Shell         string   `yaml:"shell" doc:"The argument that holds a shell script, whose commands then decide the risk."`
 
 	DryRun  string   `yaml:"dry_run" doc:"A boolean argument that makes the tool only say what it would do."`
 	Preview *Preview `yaml:"preview" doc:"A read tool that shows the call's target."`
 	Undo    *Undo    `yaml:"undo" doc:"A companion tool that takes the call back, for countersign undo."`
 
-	Bind     map[string]string `yaml:"bind" value:"literal" doc:"Arguments set to CEL expressions such as caller.tenant, and hidden from the model."`
-	Owner    *Owner            `yaml:"owner" doc:"A read tool and a condition that say whether the call's object is the caller's."`
-	GivenIDs []string          `yaml:"given_ids" doc:"Arguments whose values must stand in the user's request or an earlier result of the run."`
-	Callers  []string          `yaml:"callers" doc:"The only callers that see the tool, as name or tenant/name; * stands for any text."`
+	Bind     map[string]string `yaml:"bind" narrows:"true" value:"literal" doc:"Arguments set to CEL expressions such as caller.tenant, and hidden from the model."`
+	Owner    *Owner            `yaml:"owner" narrows:"true" doc:"A read tool and a condition that say whether the call's object is the caller's."`
+	GivenIDs []string          `yaml:"given_ids" narrows:"true" doc:"Arguments whose values must stand in the user's request or an earlier result of the run."`
+	Callers  []string          `yaml:"callers" narrows:"true" doc:"The only callers that see the tool, as name or tenant/name; * stands for any text."`
 
 	IdempotencyKey string             `yaml:"idempotency_key" doc:"The argument that holds the tool's own idempotency key."`
 	Price          countersign.Amount `yaml:"price" doc:"Added to the tenant's spend for each call that runs."`

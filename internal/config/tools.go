@@ -51,7 +51,7 @@ type OwnTool struct {
 	Env         map[string]string `yaml:"env" value:"passed" doc:"For command and shell: variables added to the empty environment."`
 	Sandbox     *Sandbox          `yaml:"sandbox" doc:"For command and shell: what else it may reach."`
 	HTTP        *HTTPRequest      `yaml:"http" doc:"The request that the tool makes. {{name}} stands for an argument."`
-	Hosts       []string          `yaml:"hosts" doc:"For fetch_url: what may be fetched. Default: any public host. For http: the private addresses that its host may have."`
+	Hosts       []string          `yaml:"hosts" narrows:"true" doc:"For fetch_url: what may be fetched. Default: any public host. For http: the private addresses that its host may have."`
 	SMTP        *SMTP             `yaml:"smtp" doc:"For send_email: the mail server."`
 }
 

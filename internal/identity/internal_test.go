@@ -146,6 +146,15 @@ func TestAJWTIsJudgedByTheProviderAndClaimsInForce(t *testing.T) {
 	refused("with another provider")
 }
 
+func TestATokenForNoToolsIsNotOneForAll(t *testing.T) {
+	d, _ := newDirectory(t, "ci", countersign.Agent)
+	request := TokenRequest{Name: "none", Tenant: "acme", Roles: []countersign.Role{countersign.Agent}, Tools: []string{}}
+	token, _ := d.create(t.Context(), countersign.Caller{}, &struct{ Body TokenRequest }{request})
+	if caller, err := agentOf(d, token.Secret); caller.Tools == nil {
+		t.Errorf("%+v, %v", caller, err)
+	}
+}
+
 func TestOneNameNeverStandsForTwo(t *testing.T) {
 	d, secret := newDirectory(t, "driver", countersign.Harness)
 	for _, name := range []string{"driver", " vic", "vic\xff", strings.Repeat("v", maxNameBytes+1)} {

@@ -62,7 +62,7 @@ type TokenRequest struct {
 	Tenant    string             `json:"tenant,omitempty" doc:"Default: the admin's own."`
 	Roles     []countersign.Role `json:"roles" doc:"Any of agent and harness, or any of approver and admin."`
 	User      string             `json:"user,omitempty" doc:"The person for whom it acts. With * an agent names one in each request."`
-	Tools     []string           `json:"tools,omitempty" doc:"The only tools that it sees; * stands for any text."`
+	Tools     []string           `json:"tools,omitzero" doc:"The only tools that it sees; * stands for any text."`
 	ExpiresIn string             `json:"expires_in,omitempty" doc:"Such as 90d. Default: never."`
 }
 

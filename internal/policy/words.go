@@ -75,7 +75,7 @@ type Caller struct {
 	User string `json:"user,omitempty"`
 	// Tools, if set, limits the caller to tools that match one of these
 	// patterns, in which * stands for any text.
-	Tools []string `json:"tools,omitempty"`
+	Tools []string `json:"tools,omitzero"`
 }
 
 // Has reports whether the caller holds any of the roles.

@@ -65,7 +65,7 @@ func (b *backend) settings(method string) (set countersign.Tool) {
 // server puts before a model, so that the gate pins those too.
 func (b *backend) pinTexts(o *offer, tools []countersign.Tool) (pins []countersign.Tool) {
 	// Whoever oversees one of the server's tools may see and accept a change.
-	var callers []string
+	callers := []string{}
 	for _, tool := range tools {
 		if callers = append(callers, tool.Callers...); tool.Callers == nil {
 			callers = nil
