@@ -129,15 +129,8 @@ func (c *Config) checkTools(at string, tools map[string]Tool) (problems []error)
 	return problems
 }
 
-// checkRules refuses a condition that was left blank, which would widen its rule
-// to every call.
 func (c *Config) checkRules() (problems []error) {
 	for i, r := range c.Rules {
-		for _, condition := range [][2]string{{"tool", r.Tool}, {"server", r.Server}, {"when", r.When}, {"shell", r.Shell}} {
-			if at := item("rules", i) + "." + condition[0]; c.lines[at] != 0 && condition[1] == "" {
-				problems = append(problems, c.Errorf(at, "it is empty; fill it in, or remove it if the rule is to match any"))
-			}
-		}
 		if r.Approvers != nil && len(r.Approvers) == 0 {
 			problems = append(problems, c.Errorf(item("rules", i)+".approvers", "it is empty; name them, or remove it to let any approver decide"))
 		}

@@ -97,9 +97,9 @@ type Budgets struct {
 	Calls          Limit               `yaml:"calls" doc:"Calls per run. Default: 5000."`
 	ExternalCalls  Limit               `yaml:"external_calls" doc:"External calls per run. Default: 10."`
 	Repeats        Limit               `yaml:"repeats" doc:"Identical calls in a row. Default: 20."`
-	Tokens         Limit               `yaml:"tokens" doc:"Model tokens per run. Default: no cap."`
-	Time           time.Duration       `yaml:"time" doc:"How long after it was opened a run may make calls. Default: no cap."`
-	Spend          *countersign.Amount `yaml:"spend" doc:"Tool prices and model usage, per tenant and UTC day. Default: no cap."`
+	Tokens         Limit               `yaml:"tokens" narrows:"true" doc:"Model tokens per run. Default: no cap."`
+	Time           time.Duration       `yaml:"time" narrows:"true" doc:"How long after it was opened a run may make calls. Default: no cap."`
+	Spend          *countersign.Amount `yaml:"spend" narrows:"true" doc:"Tool prices and model usage, per tenant and UTC day. Default: no cap."`
 	Sums           []Sum               `yaml:"sums" doc:"Caps on the totals of arguments, per tenant and UTC day."`
 	CallsPerSecond Limit               `yaml:"calls_per_second" doc:"Calls a second, per caller. Default: 1000."`
 }
@@ -120,7 +120,7 @@ type Results struct {
 // A Caller is a name with a token and roles.
 type Caller struct {
 	Name        string   `yaml:"name" required:"true" doc:"The name that records show."`
-	Tenant      string   `yaml:"tenant" doc:"Callers reach only their own tenant's calls and runs. Default: default."`
+	Tenant      string   `yaml:"tenant" narrows:"true" doc:"Callers reach only their own tenant's calls and runs. Default: default."`
 	Roles       []string `yaml:"roles" required:"true" enum:"agent,harness,approver,admin" doc:"Any of agent and harness, or any of approver and admin."`
 	Token       string   `yaml:"token" value:"secret" doc:"The bearer token, best as ${NAME} or ${file:PATH}."`
 	TokenSHA256 string   `yaml:"token_sha256" doc:"The token's SHA-256 in hex, in place of the token."`
@@ -131,15 +131,15 @@ type Caller struct {
 // A Rule gives a verdict to the calls that meet all of its conditions.
 type Rule struct {
 	Name         string   `yaml:"name" doc:"Shown with each verdict that the rule gives."`
-	Tool         string   `yaml:"tool" doc:"The tool's name; * stands for any text."`
-	Server       string   `yaml:"server" doc:"The server's name; * stands for any text."`
-	When         string   `yaml:"when" value:"literal" doc:"A CEL condition over tool, server, risk, args, caller and run."`
-	Shell        string   `yaml:"shell" value:"literal" doc:"A pattern such as 'git push *', matched against every command of a script."`
+	Tool         string   `yaml:"tool" narrows:"true" doc:"The tool's name; * stands for any text."`
+	Server       string   `yaml:"server" narrows:"true" doc:"The server's name; * stands for any text."`
+	When         string   `yaml:"when" narrows:"true" value:"literal" doc:"A CEL condition over tool, server, risk, args, caller and run."`
+	Shell        string   `yaml:"shell" narrows:"true" value:"literal" doc:"A pattern such as 'git push *', matched against every command of a script."`
 	Verdict      string   `yaml:"verdict" required:"true" enum:"deny,ask,allow" doc:"One of deny, ask and allow."`
 	DespiteTaint bool     `yaml:"despite_taint" doc:"Lets an allow rule count in a tainted run, and an ask rule turn a block into an ask."`
 	Approvers    []string `yaml:"approvers" narrows:"true" doc:"The only names that may approve what an ask rule matches."`
-	Quorum       int      `yaml:"quorum" doc:"How many different approvers it takes. Default: 1."`
-	NotSelf      bool     `yaml:"not_self" doc:"Excludes the person for whom the agent acts from approving."`
+	Quorum       int      `yaml:"quorum" narrows:"true" doc:"How many different approvers it takes. Default: 1."`
+	NotSelf      bool     `yaml:"not_self" narrows:"true" doc:"Excludes the person for whom the agent acts from approving."`
 }
 
 // Secrets adds to what is scrubbed, and makes exceptions.
@@ -150,7 +150,7 @@ type Secrets struct {
 
 // An Exception lets through the pattern matches that meet all of its fields.
 type Exception struct {
-	Kind  string `yaml:"kind" doc:"A kind as placeholders name it, such as jwt."`
-	Value string `yaml:"value" value:"literal" doc:"A regular expression, searched for in the text that would be masked."`
-	Tool  string `yaml:"tool" doc:"The tools that it holds for; * stands for any text."`
+	Kind  string `yaml:"kind" narrows:"true" doc:"A kind as placeholders name it, such as jwt."`
+	Value string `yaml:"value" narrows:"true" value:"literal" doc:"A regular expression, searched for in the text that would be masked."`
+	Tool  string `yaml:"tool" narrows:"true" doc:"The tools that it holds for; * stands for any text."`
 }

@@ -176,7 +176,9 @@ func (d *decoder) object(n *yaml.Node, v reflect.Value, at string) {
 		d.cfg.lines[join(at, p.key.Value)] = p.key.Line
 		value, faults := v.FieldByIndex(fields[i].index), len(d.problems)
 		d.decode(p.value, value, join(at, p.key.Value), fields[i].tag)
-		if fields[i].tag.Get("narrows") == "true" && value.IsZero() && len(d.problems) == faults && !d.client {
+		// A client may lack a variable that the server has.
+		blank := !given[i] || value.Kind() == reflect.String && value.IsZero() && (!d.client || !strings.Contains(p.value.Value, "${"))
+		if blank && fields[i].tag.Get("narrows") == "true" && len(d.problems) == faults {
 			d.failf(p.key, join(at, p.key.Value), "it is empty, and so would restrict nothing; fill it in, or remove it")
 		}
 	}

@@ -32,8 +32,8 @@ type Identity struct {
 // Claims says how a provider's tokens are read.
 type Claims struct {
 	Issuer      string `yaml:"issuer" required:"true" doc:"The provider's issuer URL, exactly as its tokens give it."`
-	Tenant      string `yaml:"tenant" doc:"The tenant of everyone from this provider. Default: default."`
-	TenantClaim string `yaml:"tenant_claim" doc:"The claim that names the tenant, in place of tenant."`
+	Tenant      string `yaml:"tenant" narrows:"true" doc:"The tenant of everyone from this provider. Default: default."`
+	TenantClaim string `yaml:"tenant_claim" narrows:"true" doc:"The claim that names the tenant, in place of tenant."`
 	NameClaim   string `yaml:"name_claim" doc:"The claim that names the caller. Default: email for people; client_id, azp, cid or sub for agents."`
 	RolesClaim  string `yaml:"roles_claim" doc:"The claim whose values give roles, by name or as a dotted path. Default: groups for people; scope or scp for agents."`
 }

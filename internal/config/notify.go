@@ -21,7 +21,7 @@ type Channel struct {
 	SMTP    *SMTP    `yaml:"smtp" doc:"For mail: the mail server."`
 	Desktop bool     `yaml:"desktop" doc:"Show a notification on the desktop of the user who runs the server."`
 
-	Tenant string   `yaml:"tenant" doc:"The only tenant whose calls it hears of. Default: all."`
+	Tenant string   `yaml:"tenant" narrows:"true" doc:"The only tenant whose calls it hears of. Default: all."`
 	Events []string `yaml:"events" enum:"pending,unknown" doc:"The statuses that it hears of. Default: both."`
 	Brief  bool     `yaml:"brief" doc:"Leave out the arguments and the reason, which may quote them."`
 }
@@ -31,9 +31,6 @@ func (c *Config) checkNotify() (problems []error) {
 		at := "notify." + name
 		if setting, problem := c.Notify[name].fault(); problem != "" {
 			problems = append(problems, c.Errorf(at+setting, "%s", problem))
-		}
-		if _, written := c.lines[at+".tenant"]; written && c.Notify[name].Tenant == "" {
-			problems = append(problems, c.Errorf(at+".tenant", "it is blank; name a tenant, or remove the key to hear of every tenant's calls"))
 		}
 	}
 	return problems

@@ -40,13 +40,13 @@ type Tool struct {
 	Output        string   `yaml:"output" enum:"trusted,untrusted" doc:"Whether a stranger's text can be in the result. Default: untrusted."`
 	TrustedWhen   string   `yaml:"trusted_when" value:"literal" doc:"A CEL condition on the call under which the output is trusted."`
 	TrustedFields []string `yaml:"trusted_fields" doc:"Dotted paths in an untrusted, structured result whose values vouch for destinations."`
-	Private       bool     `yaml:"private" doc:"The output is private data."`
+	Private       bool     `yaml:"private" narrows:"true" doc:"The output is private data."`
 	Destinations  []string `yaml:"destinations" narrows:"true" doc:"The arguments that say where data or money goes, as dotted paths."`
 	Paths         []string `yaml:"paths" narrows:"true" doc:"The arguments that name files, besides those that look like it."`
-	Shell         string   `yaml:"shell" doc:"The argument that holds a shell script, whose commands then decide the risk."`
+	Shell         string   `yaml:"shell" narrows:"true" doc:"The argument that holds a shell script, whose commands then decide the risk."`
 
 	DryRun  string   `yaml:"dry_run" doc:"A boolean argument that makes the tool only say what it would do."`
-	Preview *Preview `yaml:"preview" doc:"A read tool that shows the call's target."`
+	Preview *Preview `yaml:"preview" narrows:"true" doc:"A read tool that shows the call's target."`
 	Undo    *Undo    `yaml:"undo" doc:"A companion tool that takes the call back, for countersign undo."`
 
 	Bind     map[string]string `yaml:"bind" narrows:"true" value:"literal" doc:"Arguments set to CEL expressions such as caller.tenant, and hidden from the model."`

@@ -181,7 +181,7 @@ func TestAChannelThatCannotWorkIsRefusedWithItsRemedy(t *testing.T) {
 		`desktop: true, token: abcdefgh`:                     "only ntfy",
 		`mail: a@example.com`:                                "go together",
 		`mail: dana, smtp: {host: h, from: a@example.com}`:   "each address",
-		`desktop: true, tenant: `:                            "it is blank",
+		`desktop: true, tenant: `:                            "it is empty",
 		`desktop: true, events: blocked`:                     "pending",
 	} {
 		if _, err := config.Parse("countersign.yaml", []byte("state: s\nnotify: {a: {"+settings+"}}")); err == nil || !strings.Contains(err.Error(), want) {
