@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/terminal"
@@ -99,7 +101,7 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), blankFlags(cmd))
 			a.parsed = err == nil
 			return err
 		},
@@ -108,6 +110,21 @@ func (a *app) root() *cobra.Command {
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml")
 	root.AddCommand(commands(a)...)
 	return root
+}
+
+// blankFlags refuses a flag with an empty value, which a script's unset variable
+// gives. Most flags restrict something, and would be taken as not given.
+func blankFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		blank := flag.Value.Type() == "string" && flag.Value.String() == ""
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			blank = len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")
+		}
+		if blank && flag.Name != "reason" {
+			err = errors.Join(err, fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name))
+		}
+	})
+	return err
 }
 
 // release is the version of a package, which the linker sets.

@@ -210,7 +210,10 @@ func spawn(cfg *config.Config) (<-chan error, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, "serve", "--background", "--config="+cfg.File) //nolint:noctx // it outlives this command
+	cmd := exec.Command(self, "serve", "--background") //nolint:noctx // it outlives this command
+	if cfg.File != "" {
+		cmd.Args = append(cmd.Args, "--config="+cfg.File)
+	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = string(cfg.State), log, log, detached()
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, log.Close())
