@@ -61,7 +61,8 @@ func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) 
 		for i, t := range tools {
 			fresh := *t
 			fresh.change, checked[i] = nil, &fresh
-			if t.Definition == nil || t.fault != "" {
+			// A disabled tool of the first list must not count as late once its settings are mended.
+			if t.Definition == nil || t.fault != "" && (listed != nil || t.digest == "") {
 				continue
 			}
 			doc := pinDoc(t)
@@ -85,9 +86,23 @@ func (g *Gate) pinAndPublish(ctx context.Context, server string, tools []*tool) 
 	if err != nil {
 		checked, err = checkedBefore(tools, g.registry.byServer[server]), fmt.Errorf("pin the tools of %s: %w", server, err)
 	}
+	g.warnOfHeld(server, checked)
 	g.registry.byServer[server] = checked
 	g.registry.publish()
 	return err
+}
+
+// warnOfHeld logs the tools that have come to be held, which their agents only see vanish.
+func (g *Gate) warnOfHeld(server string, tools []*tool) {
+	known := map[string]bool{}
+	for _, t := range g.registry.byServer[server] {
+		known[t.digest] = t.change != nil
+	}
+	for _, t := range tools {
+		if t.change != nil && !known[t.digest] {
+			g.log.Warn("a new or changed definition is held until a person accepts it; see `countersign tools`", "server", server, "tool", g.Scrub(t.Name))
+		}
+	}
 }
 
 // checkedBefore returns those of tools that need no look at the store, since

@@ -92,6 +92,14 @@ func (t *tool) compile() (err error) {
 	case t.Price < 0 || t.Timeout < 0 || t.MaxResult < 0:
 		return errors.New("its price, timeout and result size cannot be negative")
 	}
+	if t.Definition != nil {
+		// Before any setting can fail, so that a tool which one disables is pinned too.
+		value, err := strictjson.Value(t.Definition)
+		if err != nil {
+			return fmt.Errorf("its definition: %w", err)
+		}
+		t.digest = fmt.Sprintf("%x", strictjson.Sum(value))
+	}
 	if t.bind, err = compileBindings(t.Bind); err != nil {
 		return err
 	}
@@ -164,11 +172,6 @@ func (t *tool) compileListing() error {
 		if members, err = strictjson.Split(t.Definition); err != nil {
 			return fmt.Errorf("its definition: %w", err)
 		}
-		value, err := strictjson.Value(t.Definition)
-		if err != nil {
-			return fmt.Errorf("its definition: %w", err)
-		}
-		t.digest = fmt.Sprintf("%x", strictjson.Sum(value))
 	} else {
 		t.digest = hashOf(t.Name, string(t.InputSchema))
 		members = members.Set("annotations", fmt.Appendf(nil, `{"readOnlyHint":%t,"destructiveHint":%t,"openWorldHint":%t}`,

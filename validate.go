@@ -46,7 +46,7 @@ func (a *attempt) validate(arguments []byte) {
 		case t.fault != "":
 			a.refuse(Denied, "tool-disabled", "the tool is disabled: "+t.fault)
 		case t.held(a.rec.Caller):
-			a.refuse(Denied, "tool-changed", "its server has changed the tool's definition, which a person must accept first")
+			a.refuse(Denied, "tool-changed", "its server has added or changed the tool, which a person must first accept in the inbox or with `countersign tools`")
 		}
 	}
 	if len(arguments) > maxArgumentBytes {

@@ -56,6 +56,10 @@ func (a *app) approvalsList() *cobra.Command {
 		for _, call := range all.Approvals {
 			rows = append(rows, []string{call.ID, string(call.Status), ago(call.Created), who(call.Caller), call.Tool, shorten(call.ArgumentsText, 60)})
 		}
+		var catalog api.Catalog
+		if !s.json && s.Get(s.ctx, "/v1/tools", &catalog) == nil && slices.ContainsFunc(catalog.Tools, func(tool countersign.ToolInfo) bool { return tool.Digest != "" }) {
+			cmd.PrintErrln("A server has new or changed definitions, which are held until you accept them; see `countersign tools`.")
+		}
 		return s.table(all, "Nothing is waiting.", []string{"ID", "STATUS", "MADE", "CALLER", "TOOL", "ARGUMENTS"}, rows)
 	})
 }

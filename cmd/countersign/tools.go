@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,18 @@ import (
 
 func (a *app) toolsCommand() *cobra.Command {
 	return group("tools", "See the tools and their risks, and accept changed ones", a.toolsList, a.toolsShow(), a.toolsAccept())
+}
+
+// catalog lists the tools. It waits a while for servers that are starting, as
+// they all are when this command has started the gate.
+func (s *session) catalog() (api.Catalog, error) {
+	starting := func(server api.ServerHealth) bool { return server.State == "starting" }
+	for end := time.Now().Add(10 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		var catalog api.Catalog
+		if err := s.Get(s.ctx, "/v1/tools", &catalog); err != nil || !slices.ContainsFunc(catalog.Servers, starting) || time.Now().After(end) {
+			return catalog, err
+		}
+	}
 }
 
 func toolState(tool countersign.ToolInfo) string {
@@ -35,8 +48,8 @@ func output(tool countersign.ToolInfo) string {
 func (a *app) toolsList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List every tool, disabled and changed ones too"}
 	return a.onConsole(cmd, func(s *session, _ []string) error {
-		var catalog api.Catalog
-		if err := s.Get(s.ctx, "/v1/tools", &catalog); err != nil {
+		catalog, err := s.catalog()
+		if err != nil {
 			return err
 		}
 		var rows [][]string
@@ -64,8 +77,8 @@ func (a *app) completeTools() cobra.CompletionFunc {
 func (a *app) toolsShow() *cobra.Command {
 	cmd := &cobra.Command{Use: "show NAME", Short: "Show a tool, and how its definition has changed", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeTools()}
 	return a.onConsole(cmd, func(s *session, args []string) error {
-		var catalog api.Catalog
-		if err := s.Get(s.ctx, "/v1/tools", &catalog); err != nil {
+		catalog, err := s.catalog()
+		if err != nil {
 			return err
 		}
 		i := slices.IndexFunc(catalog.Tools, func(tool countersign.ToolInfo) bool { return tool.Name == args[0] })
@@ -97,6 +110,9 @@ func (a *app) toolsAccept() *cobra.Command {
 	cmd.Flags().StringVar(&acceptance.Digest, "digest", "", "the `DIGEST` that 'tools show' printed with the change")
 	_ = cmd.MarkFlagRequired("digest")
 	return a.onConsole(cmd, func(s *session, args []string) error {
+		if _, err := s.catalog(); err != nil {
+			return err
+		}
 		var done api.Done
 		if err := s.Post(s.ctx, route("/v1/tools/", args[0], "/accept"), acceptance, &done); err != nil {
 			return err
