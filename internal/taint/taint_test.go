@@ -98,7 +98,7 @@ func TestSubstringsAndLookAlikesAreNot(t *testing.T) {
 		"ann@example.comThen ann@example.co.Then https://a.test/a.com.Then bo@example.com.Evil": {"ann@example.com", "ann@example.co", "https://a.test/a.com", "bo@example.com"},
 		"ann@example.com":                                                                       {"=?utf-8?q?eve=40evil.test?= <ann@example.com>", "Ann\t<ann@example.com>"},
 		"https://a.test/?x=1/ https://a.test/a,b https://a.test/?y= ":                           {"https://a.test/?x=1", "https://a.test/a", "https://a.test/?y"},
-		"X5550100123, 5550100124X, 5550100125":                                                    {"5550100123", "5550100124", "-5550100125"},
+		"X5550100123, 5550100124X, 5550100125":                                                  {"5550100123", "5550100124", "-5550100125"},
 		"see ./a and acme/site:dev":                                                             {"/a", "acme/site"},
 		"1234ABCDEFGHIJKLM ABC1EFGHIJKLMNOPQ AB12" + strings.Repeat("C", 31):                    {"1234abcdefghijklm", "abc1efghijklmnopq", "ab12" + strings.Repeat("c", 31)},
 		"edit ~/work/a.txt / now, id aB3x":                                                      {"/work/a.txt", "work/a.txt", "~/work", "a.txt", "/", " ", "ab3x"},

@@ -55,7 +55,8 @@ func classed(spec upstream.Spec) gateway.Server { return gateway.Server{Spec: sp
 
 const secret = "plainly-fake-" + "gateway-secret"
 
-// A rig is a gateway on a real gate. A request's bearer token is its caller's name.
+// A rig is a gateway on a real gate. A request's bearer token is its caller's name,
+// or TENANT/ann.
 type rig struct {
 	*gatetest.Gate
 	t       testing.TB
@@ -80,6 +81,8 @@ func (r *rig) node(servers ...gateway.Server) *rig {
 		caller := r.Agent
 		if name, ok := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer "); ok && name == "approver" {
 			caller = r.Approver
+		} else if tenant, both := strings.CutSuffix(name, "/ann"); both {
+			caller.Tenant, caller.Name = tenant, "ann"
 		} else if ok {
 			caller.Name = name
 		}

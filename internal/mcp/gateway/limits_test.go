@@ -1,15 +1,19 @@
 package gateway_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/countersign-dev/countersign"
 	"github.com/countersign-dev/countersign/internal/e2e"
+	"github.com/countersign-dev/countersign/internal/mcp/upstream"
 	"github.com/countersign-dev/countersign/internal/mcp/wire"
+	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
 func TestNoSpellingOfAWebAddressGetsPastTheCheckOfDestinations(t *testing.T) {
@@ -228,5 +232,78 @@ func TestNoToolTakesTheCallsOfOneThatIsNamedAsItsAlias(t *testing.T) {
 	want(t, p.ask("tools/list", `{}`), "result.tools.#.name", `["`+long+`","`+alias+`"]`)
 	if p.call(alias, `{}`); len(b.got(wire.CallTool)) != 1 {
 		t.Error("the call went to another tool than the one that is listed under its name")
+	}
+}
+
+// A stuckClient counts what reaches it, and takes none of it until ctx ends.
+type stuckClient struct {
+	ctx           context.Context
+	told, waiting atomic.Int32
+}
+
+func (c *stuckClient) Notify(context.Context, string, strictjson.Members) {
+	<-c.ctx.Done()
+	c.told.Add(1)
+}
+
+func (c *stuckClient) Ask(ctx context.Context, _ strictjson.Members) (strictjson.Members, error) {
+	c.waiting.Add(1)
+	defer c.waiting.Add(-1)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestAServerThatFloodsHoldsOnlySoMuch(t *testing.T) {
+	const flood = 600
+	stuck, release := context.WithCancel(t.Context())
+	defer release()
+	client, replies := &stuckClient{ctx: stuck}, new(atomic.Int32)
+	s := newScript(t, toolList(), func(x exchange) {
+		for i := range flood {
+			x.event(`{"jsonrpc":"2.0","method":"notifications/message"}`)
+			x.event(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"elicitation/create"}`, i))
+		}
+		x.event(`{"jsonrpc":"2.0","method":"notifications/resources/updated"}`)
+		<-stuck.Done()
+		x.result(done)
+	})
+	front := newFront(t, func(x exchange) bool {
+		if x.Get("error").Exists() {
+			replies.Add(1)
+			<-stuck.Done()
+		}
+		return false
+	}, s.Config.Handler)
+	read := make(chan struct{})
+	server := upstream.Start(front.Spec, "", upstream.Events{
+		Catalog: func(context.Context, upstream.Catalog, upstream.Lists) error { return nil }, Status: func(upstream.Status) {},
+		Updated: func(string) { close(read) }, // It is the flood's last message.
+	})
+	defer server.Close()
+	ended := make(chan error, 1)
+	go func() {
+		_, err := server.Do(t.Context(), &upstream.Request{Method: wire.CallTool, Owner: upstream.Owner{Caller: "a"}, Client: client})
+		ended <- err
+	}()
+	<-read
+	e2e.Eventually(t, "32 questions wait", func() bool { return client.waiting.Load() == 32 })
+	release()
+	if err := <-ended; err != nil || client.told.Load() >= flood || replies.Load() >= flood/2 {
+		t.Errorf("%v, after %d notifications and %d replies", err, client.told.Load(), replies.Load())
+	}
+}
+
+func TestAListThatOutgrowsItsLimitPageByPageIsRefused(t *testing.T) {
+	t.Parallel()
+	page := `{"tools":["` + strings.Repeat("x", wire.MaxResult/8) + `"],"nextCursor":"%s"}`
+	endless := newFront(t, func(x exchange) bool {
+		if x.Get("method").Str == "tools/list" && len(x.Get("params.cursor").Str) < 9 {
+			fmt.Fprintf(x, `{"jsonrpc":"2.0","id":%s,"result":`+page+`}`, x.Get("id").Raw, x.Get("params.cursor").Str+"x")
+			return true
+		}
+		return false
+	}, newScript(t, toolList(), nil).Config.Handler)
+	if h := newRig(t, endless).gateway.Health()[0]; !strings.Contains(h.Error, "too large") {
+		t.Errorf("%+v", h)
 	}
 }

@@ -30,11 +30,17 @@ func scriptedProcess(mode string) {
 		_, _ = io.Copy(io.Discard, conn)
 		return
 	}
+	if address := os.Getenv("TEST_ALIVE"); address != "" { // The connection lasts as long as the process.
+		if conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", address); err == nil {
+			defer conn.Close()
+		}
+	}
 	fmt.Println("Server running on stdio")
 	say := func(id gjson.Result, text string) {
 		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":%s}]}}`+"\r\n", id.Raw, wire.String(text))
 	}
 	var held []gjson.Result
+	refusals := 0
 	var asker, probe gjson.Result
 	refuse := func(id gjson.Result) {
 		fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}`+"\n", id.Raw)
@@ -57,6 +63,10 @@ func scriptedProcess(mode string) {
 				refuse(id)
 			}
 		case "initialize ":
+			if mode == "refusing" {
+				refuse(id)
+				return
+			}
 			if strings.HasSuffix(mode, "modern") {
 				if probe.Exists() {
 					discovered(probe)
@@ -66,7 +76,15 @@ func scriptedProcess(mode string) {
 			}
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}`+"\n", id.Raw)
 		case "tools/list ":
-			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask", "write_line"))
+			if mode == "unlistable" || mode == "busy" && held != nil {
+				if refuse(id); mode == "busy" {
+					if refusals++; refusals == 4 {
+						say(held[0], "done at last")
+					}
+				}
+				return
+			}
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id.Raw, toolList("env", "spawn", "write_and_die", "hold", "release", "ask", "write_line", "write_slowly", "write_mutely"))
 		case "tools/call env":
 			say(id, fmt.Sprint(os.Getpid(), os.Environ()))
 		case "tools/call spawn":
@@ -78,6 +96,11 @@ func scriptedProcess(mode string) {
 		case "tools/call write_line":
 			fmt.Println(strings.ReplaceAll(m.Get("params.arguments.line").Str, "ID", id.Raw))
 			say(id, "the line was passed over")
+		case "tools/call write_slowly":
+			held = append(held, id)
+			fmt.Println(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		case "tools/call write_mutely":
+			_ = os.Stdout.Close()
 		case "tools/call hold":
 			held = append(held, id)
 			fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%s}}`+"\n",
@@ -155,21 +178,45 @@ func TestAGarbledAnswerEndsItsCallAndAStrayLineDoesNot(t *testing.T) {
 	t.Parallel()
 	p := newRig(t, classed(process("p", "plain"))).old("", `{}`)
 	for line, outcome := range map[string]string{
-		`{"jsonrpc":"2.0","id":ID,"result":{"content":[`:       "unknown",
-		`{"result":{"mean":NaN},"jsonrpc":"2.0","id":ID}`:      "unknown",
-		`{"jsonrpc":"2.0","id":ID,"error":{"message":"cut}}`:   "unknown",
-		`{"jsonrpc":"2.0","id":ID}`:                            "unknown",
-		`{"jsonrpc":"2.0","id":ID0,"result":`:                  "ok",
-		`{"jsonrpc":"2.0","id":"ID`:                            "ok",
-		`{"jsonrpc":"2.0","id":ID,"meth...`:                    "ok",
-		`{"jsonrpc":"2.0","id":ID,"method":"ping","params":1}`: "ok",
-		`{"level":"warn","id":ID,"error":"trying again"}`:      "ok",
-		`got {"jsonrpc":"2.0","id":ID,"result":{}}`:            "ok",
+		`{"jsonrpc":"2.0","id":ID,"result":{"content":[`:                 "unknown",
+		`{"result":{"mean":NaN},"jsonrpc":"2.0","id":ID}`:                "unknown",
+		`{"jsonrpc":"2.0","id":ID,"error":{"message":"cut}}`:             "unknown",
+		`{"jsonrpc":"2.0","id":ID}`:                                      "unknown",
+		`{"jsonrpc":"2.0","id":ID0,"result":{}}`:                         "ok",
+		strings.Repeat(`{"jsonrpc":"2.0","id":ID,"result":{}}`+"\n", 50): "ok",
+		`{"jsonrpc":"2.0","id":ID0,"result":`:                            "ok",
+		`{"jsonrpc":"2.0","id":"ID`:                                      "ok",
+		`{"jsonrpc":"2.0","id":ID,"meth...`:                              "ok",
+		`{"jsonrpc":"2.0","id":ID,"method":"ping","params":1}`:           "ok",
+		`{"level":"warn","id":ID,"error":"trying again"}`:                "ok",
+		`got {"jsonrpc":"2.0","id":ID,"result":{}}`:                      "ok",
 	} {
 		got := p.call("write_line", fmt.Sprintf(`{"line":%q}`, line))
 		if got.Get(status).Str != outcome || strings.Contains(got.Raw, "its answer is not MCP") != (outcome == "unknown") {
 			t.Errorf("%s: got %s, want %s", line, got.Raw, outcome)
 		}
+	}
+}
+
+func TestAProcessIsEndedWhenItIsOfNoUseAndNotWhenItIsBusy(t *testing.T) {
+	t.Parallel()
+	for mode, call := range map[string][2]string{"refusing": {}, "unlistable": {}, "plain": {"write_mutely", "unknown"}, "busy": {"write_slowly", "ok"}} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+			defer listener.Close()
+			spec := process("p", mode)
+			spec.Env["TEST_ALIVE"] = listener.Addr().String()
+			p := newRig(t, classed(spec)).old("", `{}`)
+			alive := must(listener.Accept())(t)
+			defer alive.Close()
+			if call[0] != "" {
+				want(t, p.call(call[0], `{}`), status, call[1])
+			}
+			if mode != "busy" {
+				_, _ = io.Copy(io.Discard, alive)
+			}
+		})
 	}
 }
 
@@ -201,8 +248,14 @@ func TestAServersChildrenEndWithIt(t *testing.T) {
 
 func TestWhatASharedServerSaysNeverReachesAnotherCaller(t *testing.T) {
 	t.Parallel()
+	for _, other := range []string{"bob", "elsewhere/ann"} {
+		shareAServer(t, other)
+	}
+}
+
+func shareAServer(t *testing.T, other string) {
 	r := newRig(t, classed(process("p", "plain")))
-	ann, bob := r.old("ann", `{"elicitation":{}}`), r.old("bob", `{"elicitation":{}}`)
+	ann, bob := r.old("ann", `{"elicitation":{}}`), r.old(other, `{"elicitation":{}}`)
 	hold := func(ctx context.Context, p peer, name string) answer {
 		a := p.open(ctx, wire.CallTool, `{"name":"hold","arguments":{"for":"`+name+`"},"_meta":{"progressToken":"same"}}`)
 		want(t, a.next(), "params.message", name, "params.progressToken", "same")
@@ -218,6 +271,7 @@ func TestWhatASharedServerSaysNeverReachesAnotherCaller(t *testing.T) {
 	want(t, anns.next(), text, "released")
 	want(t, bobs.next(), text, "released")
 	want(t, first(bob, "release"), text, "released")
+	want(t, first(ann, "release"), text, "released")
 
 	// With one caller in flight there is no doubt.
 	a := ann.open(t.Context(), wire.CallTool, `{"name":"ask"}`)

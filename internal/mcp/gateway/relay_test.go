@@ -90,20 +90,35 @@ func TestAServersErrorIsADefiniteFailure(t *testing.T) {
 
 func TestAWriteIsNeverResent(t *testing.T) {
 	elsewhere := newScript(t, toolList(), nil)
+	plain := func(code int, members string) func(exchange) {
+		return func(x exchange) {
+			x.WriteHeader(code)
+			fmt.Fprint(x, `{"jsonrpc":"2.0",`+strings.ReplaceAll(members, "ID", x.Get("id").Raw)+`}`)
+		}
+	}
 	for name, test := range map[string]struct {
 		fail func(exchange)
 		want countersign.Status
 	}{
-		"a dropped connection": {func(exchange) { panic(http.ErrAbortHandler) }, countersign.Unknown},
-		"a broken stream":      {func(x exchange) { x.event(`{"jsonrpc":"2.0","method":"x"}`) }, countersign.Unknown},
-		"a gateway error":      {func(x exchange) { x.WriteHeader(http.StatusBadGateway) }, countersign.Unknown},
-		"a see-other":          {func(x exchange) { http.Redirect(x, x.r, elsewhere.URL, http.StatusSeeOther) }, countersign.Unknown},
-		"a redirect":           {func(x exchange) { http.Redirect(x, x.r, elsewhere.URL, http.StatusTemporaryRedirect) }, countersign.Error},
-		"a 401":                {func(x exchange) { x.WriteHeader(http.StatusUnauthorized) }, countersign.Error},
+		"a dropped connection":  {func(exchange) { panic(http.ErrAbortHandler) }, countersign.Unknown},
+		"a broken stream":       {func(x exchange) { x.event(`{"jsonrpc":"2.0","method":"x"}`) }, countersign.Unknown},
+		"a gateway error":       {func(x exchange) { x.WriteHeader(http.StatusBadGateway) }, countersign.Unknown},
+		"a see-other":           {func(x exchange) { http.Redirect(x, x.r, elsewhere.URL, http.StatusSeeOther) }, countersign.Unknown},
+		"a redirect":            {func(x exchange) { http.Redirect(x, x.r, elsewhere.URL, http.StatusTemporaryRedirect) }, countersign.Error},
+		"a timeout":             {plain(408, `"id":null`), countersign.Unknown},
+		"a proxy that gave up":  {plain(499, `"id":null`), countersign.Unknown},
+		"another's result":      {plain(200, `"id":ID0,"result":{}`), countersign.Unknown},
+		"another's error":       {plain(500, `"id":ID0,"error":{}`), countersign.Unknown},
+		"a request":             {plain(200, `"id":ID,"method":"m","result":{}`), countersign.Unknown},
+		"a request in an error": {plain(500, `"id":ID,"method":"m","error":{}`), countersign.Unknown},
+		"no object":             {plain(200, `"id":ID,"result":1`), countersign.Unknown},
+		"a stream that is gone": {func(x exchange) { x.event("\nid: 1") }, countersign.Unknown},
+		"a 429":                 {plain(429, `"id":null`), countersign.Error},
+		"a 401":                 {func(x exchange) { x.WriteHeader(http.StatusUnauthorized) }, countersign.Error},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, toolList("write"), test.fail)
-			server := s.as("s")
+			server := newFront(t, func(x exchange) bool { x.Header().Set(wire.HeaderSession, "theirs"); return false }, s.Config.Handler)
 			server.Headers = map[string]string{"Idempotency-Key": "net/http takes this as leave to retry"}
 			p := newRig(t, server).old("", `{}`)
 			want(t, p.call("write", `{}`), status, string(test.want))
@@ -115,6 +130,46 @@ func TestAWriteIsNeverResent(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAWriteThatFailsInALaterRoundOfInputIsNotCalledUnsent(t *testing.T) {
+	for code, outcome := range map[int][2]string{502: {"unknown", ""}, 429: {"error", "did not reach it"}, 0: {"error", "no MCP client"}} {
+		r := newRig(t, newFront(t, func(x exchange) bool {
+			switch method := x.Get("method").Str; {
+			case method == wire.Discover:
+				x.result(`{"supportedVersions":["` + wire.Modern + `"]}`)
+			case method != wire.CallTool:
+				return false
+			case code == 0:
+				x.result(`{"resultType":"input_required","inputRequests":{"a":{}}}`)
+			case x.Get("params.requestState").Exists():
+				x.WriteHeader(code)
+			default:
+				x.result(`{"resultType":"input_required","requestState":"half done"}`)
+			}
+			return true
+		}, newScript(t, toolList("write"), nil).Config.Handler))
+		if got := r.Do("", "write", `{}`); string(got.Status) != outcome[0] || !strings.Contains(got.Text(), outcome[1]) {
+			t.Errorf("after %d: %s %s", code, got.Status, got.Text())
+		}
+	}
+}
+
+func TestOnlyItsOwnResponseEndsACallWhateverElseIsOnItsStream(t *testing.T) {
+	s := newScript(t, toolList("write"), func(x exchange) {
+		for _, members := range []string{
+			`"id":ID0,"result":{}`, `"id":"ID","result":{}`, `"id":ID,"method":"elicitation/create"`,
+			`"method":"notifications/progress","params":{"progressToken":0}`, `"method":"notifications/message","params":{"level":"error"}`,
+		} {
+			x.event(`{"jsonrpc":"2.0",` + strings.ReplaceAll(members, "ID", x.Get("id").Raw) + `}`)
+		}
+		x.result(done)
+	})
+	r := newRig(t, s.as("s"))
+	if got := r.Do("", "write", `{}`).Text(); got != "done" { // No MCP client waits for this one.
+		t.Error(got)
+	}
+	want(t, r.old("", `{"elicitation":{}}`).call("write", `{}`), text, "done")
 }
 
 func TestAnInterruptedStreamIsResumedNotRepeated(t *testing.T) {
