@@ -23,7 +23,16 @@ type Channel struct {
 
 	Tenant string   `yaml:"tenant" narrows:"true" doc:"The only tenant whose calls it hears of. Default: all."`
 	Events []string `yaml:"events" enum:"pending,unknown" doc:"The statuses that it hears of. Default: both."`
-	Brief  bool     `yaml:"brief" doc:"Leave out the arguments and the reason, which may quote them."`
+	Brief  *bool    `yaml:"brief" narrows:"true" doc:"Leave out the arguments and the reason, which may quote them. Default: only for ntfy with no token."`
+}
+
+// IsBrief reports whether messages leave out the arguments. A topic that takes
+// no token can be read by whoever knows its name.
+func (ch Channel) IsBrief() bool {
+	if ch.Brief != nil {
+		return *ch.Brief
+	}
+	return ch.Ntfy != "" && ch.Token == ""
 }
 
 func (c *Config) checkNotify() (problems []error) {

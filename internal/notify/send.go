@@ -101,7 +101,7 @@ func (o *Outbox) deliver(r *route, n *notice) (outcome string, err error) {
 	if call == nil || call.Status != n.Status || call.Digest != n.Digest || !r.hears(call.Caller.Tenant, string(n.Status)) {
 		return "stale", nil
 	}
-	return "sent", r.send(ctx, describe(n, &call.Record, o.opts.Console, r.Brief))
+	return "sent", r.send(ctx, describe(n, &call.Record, o.opts.Console, r.IsBrief()))
 }
 
 // move sets when a notice is next due, or with a zero time removes it. It reports
