@@ -96,6 +96,9 @@ func (s *Server) configure(ctx context.Context, cfg *config.Config) error {
 	if cfg.Mode == "observe" {
 		s.log.Warn(ObserveWarning)
 	}
+	if m := cfg.Model; cfg.Budgets.Spend != nil && m.Name != "" && m.InputPrice+m.OutputPrice == 0 {
+		s.log.Warn("budgets.spend does not count the model, which has no prices; set model.input_price and model.output_price")
+	}
 	for _, caller := range cfg.Callers {
 		if caller.Guessable() {
 			s.log.Warn("this caller's token is short enough to guess; make one with `openssl rand -hex 24`", "caller", caller.Name)
