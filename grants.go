@@ -46,6 +46,8 @@ type Grant struct {
 	By     string `json:"by,omitempty"`
 	// ByApprover says that By is a person rather than a harness.
 	ByApprover bool `json:"by_approver,omitzero"`
+	// Call is the call whose approval brought the grant, if one did.
+	Call string `json:"call,omitempty"`
 }
 
 const (
@@ -106,7 +108,7 @@ func (g *Gate) Grant(ctx context.Context, issuer Caller, grant Grant) (Grant, er
 	if err := need(issuer, Harness, Approver); err != nil {
 		return Grant{}, err
 	}
-	grant.Tenant = issuer.Tenant
+	grant.Tenant, grant.Call = issuer.Tenant, ""
 	if grant.Run != "" {
 		run, err := g.Run(ctx, issuer, grant.Run)
 		if err != nil {
@@ -136,6 +138,9 @@ func (g *Gate) completeGrant(issuer Caller, grant *Grant) error {
 		return fmt.Errorf("a grant must expire within the next %d days", maxGrantLife/(24*time.Hour))
 	case len(grant.Arguments) > maxGrantBytes:
 		return fmt.Errorf("a grant's arguments have at most %d bytes", maxGrantBytes)
+	}
+	if grant.Exact && grant.Arguments == nil {
+		grant.Arguments = []byte("{}")
 	}
 	if grant.Arguments != nil {
 		if _, err := strictjson.Object(grant.Arguments); err != nil {
@@ -170,7 +175,7 @@ func (g *Gate) grantLike(approver Caller, rec *ledger.Call, approval Approval) (
 		return nil, fmt.Errorf("%w: the rule %s needs more than your approval for each call", ErrInvalid, rec.Rule)
 	}
 	grant := &Grant{
-		Tenant: rec.Caller.Tenant, Caller: rec.Caller.Name, User: rec.Caller.User, Run: rec.Run, Tool: rec.Tool,
+		Tenant: rec.Caller.Tenant, Caller: rec.Caller.Name, User: rec.Caller.User, Run: rec.Run, Tool: rec.Tool, Call: rec.ID,
 		DespiteTaint: rec.Taint != nil, Uses: allowForUses, Expires: g.store.Now().Add(approval.AllowFor),
 	}
 	members, err := strictjson.Split(rec.Arguments)

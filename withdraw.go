@@ -2,6 +2,7 @@ package countersign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/countersign-dev/countersign/internal/audit"
@@ -11,7 +12,7 @@ import (
 // Withdraw declines a call that is approved and has not started: its tool is
 // absent or busy, or its caller has yet to claim it. Any approver may, and
 // repeating it changes nothing. For a call in any other state it is an
-// ErrConflict. A grant that came with the approval stays until it is revoked.
+// ErrConflict. A grant that came with the approval is revoked.
 func (g *Gate) Withdraw(ctx context.Context, approver Caller, id, reason string) (Record, error) {
 	rec, err := g.overseen(ctx, approver, id, Approver)
 	if err != nil {
@@ -39,8 +40,30 @@ func (g *Gate) Withdraw(ctx context.Context, approver Caller, id, reason string)
 		put(tx, rec)
 		return nil
 	})
+	if err == nil {
+		err = g.revokeGrantsOf(ctx, approver, rec)
+	}
 	if err != nil {
 		return Record{}, err
 	}
 	return rec.Record, nil
+}
+
+// revokeGrantsOf ends the grants that came with the approvals of a call.
+func (g *Gate) revokeGrantsOf(ctx context.Context, approver Caller, rec *ledger.Call) error {
+	for query := (ledger.DocQuery{Kind: grantKind, Scope: rec.Run, Limit: grantsConsulted}); ; {
+		docs, err := g.store.Docs(ctx, query)
+		if len(docs) == 0 {
+			return err
+		}
+		for _, doc := range docs {
+			grant, err := g.openGrant(doc, nil)
+			if query.Before = doc.ID; grant != nil && grant.Call == rec.ID {
+				err = g.Revoke(ctx, approver, grant.ID)
+			}
+			if err != nil && !errors.Is(err, ErrNotFound) {
+				return err
+			}
+		}
+	}
 }

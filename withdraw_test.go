@@ -53,3 +53,15 @@ func TestOfAWithdrawalAndAClaimExactlyOneSucceeds(t *testing.T) {
 		equal(t, claimed, !withdrawn)
 	}
 }
+
+func TestAWithdrawalEndsTheGrantOfItsApprovalAndNoOther(t *testing.T) {
+	ctx, g := t.Context(), newWorld(t).gate(cs.Policy{}, remove)
+	run := g.Open("tidy up")
+	rec := g.Show(g.Do(run, "remove", `{"n":1}`).ID)
+	must(g.Decide(ctx, g.Approver, rec.ID, cs.Approval{Approve: true, Digest: rec.Digest, AllowFor: time.Hour}))
+	other := must(g.Grant(ctx, g.Approver, cs.Grant{Tool: "send", Run: run, Call: rec.ID}))
+	must(g.Withdraw(ctx, g.Approver, rec.ID, ""))
+	g.Want(cs.Pending, run, "remove", `{"n":2}`)
+	left := must(g.Grants(ctx, g.Approver))
+	equal(t, len(left) == 1 && left[0].ID == other.ID, true)
+}

@@ -19,7 +19,7 @@ import (
 
 // check finds the faults that no single value shows.
 func (c *Config) check() []error {
-	return slices.Concat(c.checkStore(), c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkRules(), c.checkTimes(), c.checkModel(),
+	return slices.Concat(c.checkStore(), c.checkListen(), c.checkCallers(), c.checkServers(), c.checkSandboxes(), c.checkTimes(), c.checkModel(),
 		c.checkIdentity(), c.checkNotify(), c.checkObserving())
 }
 
@@ -124,15 +124,6 @@ func (c *Config) checkTools(at string, tools map[string]Tool) (problems []error)
 		}
 		if err != nil {
 			problems = append(problems, c.Errorf(at+"."+name, "%v", err))
-		}
-	}
-	return problems
-}
-
-func (c *Config) checkRules() (problems []error) {
-	for i, r := range c.Rules {
-		if r.Approvers != nil && len(r.Approvers) == 0 {
-			problems = append(problems, c.Errorf(item("rules", i)+".approvers", "it is empty; name them, or remove it to let any approver decide"))
 		}
 	}
 	return problems

@@ -175,7 +175,6 @@ func TestASettingThatWouldGuardLessThanItSaysIsRefused(t *testing.T) {
 		"hosted_tools: {a: {callers: }}":                                                       "restrict nothing",
 		"tools: {fetch_url: {hosts: }}":                                                        "restrict nothing",
 		"rules: [{verdict: ask, approvers: }]":                                                 "restrict nothing",
-		"rules: [{verdict: ask, approvers: []}]":                                               "name them",
 		"rules: [{verdict: ask, not_self: ture}]":                                              "true or false",
 		"rules: [{verdict: allow, name: [a]}]":                                                 "a single value",
 		"protected_paths: [a, ~]":                                                              "an item is empty",

@@ -81,6 +81,8 @@ func (r Rule) compile() (*rule, error) {
 	switch {
 	case r.Verdict != Deny && r.Verdict != Ask && r.Verdict != Allow:
 		return nil, fmt.Errorf("the verdict is %q; use deny, ask or allow", r.Verdict)
+	case r.Approvers != nil && len(r.Approvers) == 0:
+		return nil, errors.New("its list of approvers is empty; name them, or remove it to let any approver decide")
 	case r.Restricted() && r.Verdict != Ask:
 		return nil, errors.New("only an ask rule can name approvers; remove them or set the verdict to ask")
 	case r.Quorum < 0 || len(r.Approvers) > 0 && r.Quorum > len(r.Approvers):
