@@ -82,6 +82,9 @@ func (s *session) show(call api.Call) error {
 	case countersign.Unknown:
 		fmt.Fprintf(s.out, "\nCheck whether it took effect, then:  countersign approvals settle %s --took-effect (or --no-effect)\n", call.ID)
 	default:
+		if call.Withdrawable {
+			fmt.Fprintf(s.out, "\nIt is approved and has not started. To take that back:  countersign approvals withdraw %s\n", call.ID)
+		}
 	}
 	return nil
 }
@@ -121,6 +124,9 @@ func (a *app) approvalsApprove() *cobra.Command {
 		case countersign.Denied, countersign.Invalid:
 			return s.report(call, "Approved %s, but nothing ran: %s (rule %s).", id, call.Reason, call.Rule)
 		default:
+			if call.Withdrawable {
+				return s.report(call, "Approved %s. It has not started, and until it does you can withdraw it.", id)
+			}
 			return s.report(call, "Approved %s. Its status is %s.", id, call.Status)
 		}
 	})

@@ -19,6 +19,7 @@ type Call struct {
 	// The rest is given for a single call only.
 	UserRequest     string `json:"user_request,omitempty" doc:"The start of the user's first request in the run. Not in listings."`
 	ToolDescription string `json:"tool_description,omitempty" doc:"The tool's description, in its server's words. Not in listings."`
+	Withdrawable    bool   `json:"withdrawable,omitzero" doc:"The call is approved and has not started. Not in listings."`
 }
 
 func callOf(record countersign.Record) Call {
@@ -179,6 +180,13 @@ func (r routes) getCall(ctx context.Context, caller countersign.Caller, in *Wait
 		return Call{}, err
 	}
 	call := callOf(record)
+	if record.Status == countersign.Running {
+		stored, err := r.Store.Call(ctx, record.ID)
+		if err != nil {
+			return Call{}, err
+		}
+		call.Withdrawable = stored != nil && stored.Ready
+	}
 	// A call that named an unknown run has none.
 	if run, err := r.Gate.Run(ctx, caller, record.Run); err == nil {
 		call.UserRequest = run.Title

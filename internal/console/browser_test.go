@@ -36,6 +36,7 @@ workspace: %q
 tools: {write_file: }
 model: {provider: openai, name: scripted, url: %q, key: plainly-a-fake-key}
 trusted_destinations: ["@acme.example"]
+hosted_tools: {deploy: {risk: irreversible}}
 servers:
   office:
     url: %q

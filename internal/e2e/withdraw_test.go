@@ -15,6 +15,9 @@ func TestAnApproverWithdrawsWhatItsCallerHasNotClaimed(t *testing.T) {
 	wantFailure(t, in.Run(dana, "approvals", "withdraw", id), "decline it instead")
 	in.Approver("dana").Decide(id, true)
 	wantFailure(t, in.Run(dana, "approvals", "deny", id), "countersign approvals withdraw "+id)
+	if shown := in.Must(dana, "approvals", "show", id); !strings.Contains(shown, "countersign approvals withdraw "+id) {
+		t.Error(shown)
+	}
 	in.Must(dana, "approvals", "withdraw", id, "--reason", "not on a Friday")
 	if reply := agent.Post("/v1/calls/"+id+"/claim", ""); reply.Get("status") != "declined" || !strings.Contains(reply.Get("message"), "Friday") {
 		t.Error(reply)

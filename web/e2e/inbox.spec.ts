@@ -16,6 +16,28 @@ test('a new request appears by itself, and runs once approved', async ({ page, t
   await expect(page.getByText('Nothing is waiting for you')).toBeVisible();
 });
 
+test('an approval can be withdrawn until its call starts', async ({ page, team }) => {
+  const run = await team.open('Release version 12');
+  const id = await team.call('pending', 'deploy', { version: 12 }, run);
+  await team.visit(page, `/inbox/${id}`);
+  await button(page, 'Approve').click();
+  await expect(page.getByText('you can withdraw it under Runs')).toBeVisible();
+  await page.goto(`/runs/${run}`);
+  await page.getByRole('link', { name: 'Deploy' }).click();
+  await button(page, 'Withdraw the approval').click();
+  await page.keyboard.type('not on a Friday');
+  await button(page, 'Withdraw').click();
+  await expect(page.locator('cs-request')).toContainText('Declined by dana');
+  expect(await team.result(id)).toMatchObject({ status: 'declined', message: expect.stringContaining('Friday') });
+
+  const started = await team.call('pending', 'deploy', { version: 13 }, run);
+  await team.decide(started, true);
+  await page.goto(`/calls/${started}`);
+  await expect(button(page, 'Withdraw the approval')).toBeVisible();
+  await team.send('assistant', `/v1/calls/${started}/claim`, {});
+  await expect(button(page, 'Withdraw the approval')).toBeHidden();
+});
+
 test('keys decide only the open request, and never one that has just appeared', async ({ page, team }) => {
   const [older, open] = [
     await team.call('pending', 'send_email', mail('Older')),

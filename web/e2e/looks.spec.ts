@@ -73,6 +73,8 @@ test('every page is accessible when full', async ({ page }) => {
     uses: 20,
   });
   await team.decide(await team.call('pending', 'book_courier', { parcel: 'P-2291', day: 'Friday' }, quote), true);
+  const approved = await team.call('pending', 'deploy', { version: 12 }, quote);
+  await team.decide(approved, true);
   const chat = await team.send('dana', '/api/safe-agent', { message: 'Save a note called Travel: buy a rail pass' });
   await team.send('dana', '/api/safe-agent', {
     sessionId: (chat as { sessionId?: string }).sessionId,
@@ -87,6 +89,7 @@ test('every page is accessible when full', async ({ page }) => {
   const pages = {
     inbox: ['/inbox', '.decide .main:enabled'],
     mail: [`/inbox/${mail}`, '.decide .main:enabled'],
+    approved: [`/calls/${approved}`, '.decide .main:enabled'],
     chat: ['/chat', '.decide .main:enabled'],
     runs: ['/runs', 'tbody tr'],
     run: [`/runs/${run}`, 'cs-workspace cs-diff'],

@@ -831,6 +831,8 @@ export interface components {
             user_request?: string;
             /** @enum {string} */
             verdict?: "deny" | "block" | "ask" | "allow";
+            /** @description The call is approved and has not started. Not in listings. */
+            withdrawable?: boolean;
         };
         Caller: {
             name: string;
@@ -1062,6 +1064,7 @@ export interface components {
             arguments_text?: string;
             by?: string;
             by_approver?: boolean;
+            call?: string;
             caller?: string;
             despite_taint?: boolean;
             exact?: boolean;

@@ -103,6 +103,12 @@ export class Request {
     this.toast.show('Settled.');
   };
 
+  protected readonly withdraw = async (fields: Fields) => {
+    const body = { reason: fields('reason') };
+    await this.ending(() => this.api.post('/v1/approvals/{id}/withdraw', { path: { id: this.call().id }, body }));
+    this.toast.show('Withdrawn. Nothing ran.');
+  };
+
   protected press(event: KeyboardEvent): void {
     const key = this.keys() && this.session.has('approver') && decidable(this.call()) ? shortcut(event) : '';
     const pending = this.call().status === 'pending';
@@ -126,8 +132,9 @@ export class Request {
     else {
       this.toast.show(`Approved: ${name}.`);
       void this.api.get('/v1/calls/{id}', { path: { id }, query: { wait: '3s' } }).then(
-        ({ status }) => {
-          if (status !== 'ok' && status !== 'running')
+        ({ status, withdrawable }) => {
+          if (withdrawable) this.toast.show(`${name} has not started. Until it does, you can withdraw it under Runs.`);
+          else if (status !== 'ok' && status !== 'running')
             this.toast.show(`${name} was approved, but its status is now ${status}.`);
         },
         () => undefined,

@@ -31,7 +31,7 @@ import { type Call, decidable, who } from './words';
       <div class="row">
         <h2><cs-text name [value]="words(c.tool)" /></h2>
         @if (c.status !== 'pending') {
-          <cs-badge of="status" [word]="c.status" />
+          <cs-badge of="status" [word]="c.withdrawable ? 'approved' : c.status" />
         }
         @if (c.risk) {
           <cs-badge of="risk" [word]="c.risk" />

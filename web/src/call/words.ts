@@ -20,6 +20,7 @@ const looks: Record<'status' | 'risk' | 'origin' | 'health', Record<string, Look
     denied: { label: 'Denied', tone: 'bad' },
     blocked: { label: 'Blocked', tone: 'bad' },
     pending: { label: 'Pending', tone: 'warn' },
+    approved: { label: 'Not started', tone: 'info' },
     running: { label: 'Running', tone: 'info' },
     declined: { label: 'Declined', tone: 'quiet' },
     expired: { label: 'Expired', tone: 'quiet' },
