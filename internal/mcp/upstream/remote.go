@@ -28,14 +28,14 @@ const (
 	statusClientClosed = 499
 )
 
-// A remote is a server behind Streamable HTTP. It uses an http.Transport and no
+// A remote is a server behind Streamable HTTP. It uses a RoundTripper and no
 // http.Client, so no redirect is followed: that would send a write again, and
 // credentials elsewhere.
 type remote struct {
 	conn    *conn
 	url     *url.URL
 	header  http.Header
-	pool    *http.Transport
+	pool    pool
 	session atomic.Pointer[string]
 }
 
@@ -44,19 +44,9 @@ func newRemote(c *conn) (transport, error) {
 	if err != nil {
 		return nil, errors.New("its url is malformed")
 	}
-	t := &remote{conn: c, url: u, header: http.Header{"User-Agent": {"countersign"}}, pool: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: replyTimeout}).DialContext,
-		TLSHandshakeTimeout: replyTimeout,
-		ForceAttemptHTTP2:   true,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: 1024,
-		// A write on a connection that the server is just closing has an unknown
-		// outcome, so close first: Node and uvicorn wait 5 s, load balancers 60.
-		IdleConnTimeout: 4 * time.Second,
-	}}
-	if u.Scheme == "https" {
-		t.pool.IdleConnTimeout = 50 * time.Second
+	t := &remote{conn: c, url: u, header: http.Header{"User-Agent": {"countersign"}}}
+	if t.pool, err = newPool(u); err != nil {
+		return nil, err
 	}
 	if password, _ := u.User.Password(); u.User != nil {
 		(&http.Request{Header: t.header}).SetBasicAuth(u.User.Username(), password)
