@@ -16,6 +16,9 @@ func (unsettled) Error() string { return "another node holds an identical call" 
 
 // update runs a step that may join an earlier call.
 func (a *attempt) update(ctx context.Context, step func(ledger.Tx) error) error {
+	if plainRead(&a.rec) && a.gate.store.Try(step) {
+		return nil
+	}
 	err := a.gate.store.Update(ctx, a.locks(), step)
 	wait, ok := errors.AsType[unsettled](err)
 	if !ok {
@@ -49,8 +52,7 @@ func (a *attempt) joinEarly(ctx context.Context) error {
 // the repeat. It refuses rec if its key was used for other arguments. Otherwise
 // passed may be an identical, blocked call that this one is free to get beyond.
 func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (earlier, passed *ledger.Call, err error) {
-	plainRead := rec.Key == "" && rec.Risk == Read && rec.Verdict == Allow
-	if plainRead || rec.Fingerprint == "" || rec.Status == Invalid {
+	if plainRead(rec) || rec.Fingerprint == "" || rec.Status == Invalid {
 		return nil, nil, nil
 	}
 	if rec.Key != "" {
@@ -71,6 +73,11 @@ func (a *attempt) join(tx ledger.Tx, rec *ledger.Call) (earlier, passed *ledger.
 	entry.Run = rec.Run
 	tx.Append(entry)
 	return earlier, nil, nil
+}
+
+// plainRead reports whether the call is an allowed read that nothing need find again.
+func plainRead(rec *ledger.Call) bool {
+	return rec.Key == "" && rec.Risk == Read && rec.Verdict == Allow
 }
 
 // identical is join for the calls that have the same tool and arguments.

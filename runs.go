@@ -24,8 +24,8 @@ func isStanding(run string) bool { return strings.HasPrefix(run, standingPrefix)
 
 func missingRun(id string) error { return fmt.Errorf("%w: there is no run %.80q", ErrNotFound, id) }
 
-// family returns copies of a run that the caller may reach and of its family's
-// root. For a run with no parent they are one copy.
+// family returns a run that the caller may reach and its family's root, as
+// copies that get makes. For a run with no parent they are one copy.
 func (g *Gate) family(get func(id string) (*ledger.RunState, error), caller Caller, id string) (run, root *ledger.RunState, err error) {
 	if wellFormed(id) {
 		if run, err = get(id); err != nil {
@@ -39,14 +39,12 @@ func (g *Gate) family(get func(id string) (*ledger.RunState, error), caller Call
 	if run == nil || !reaches(caller, &run.Run) {
 		return nil, nil, missingRun(id)
 	}
-	run = new(*run)
 	renew(run, now)
 	root = run
 	if ledger.Root(id) != id {
 		if root, err = get(ledger.Root(id)); root == nil {
 			return nil, nil, errors.Join(missingRun(id), err)
 		}
-		root = new(*root)
 	}
 	return run, root, nil
 }

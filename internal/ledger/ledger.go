@@ -20,11 +20,16 @@ type Store interface {
 	// must set its results afresh each time. Ending ctx does not abandon it.
 	Update(ctx context.Context, locks []string, step func(Tx) error) error
 
+	// Try runs step at once, in memory, if it reads only what is there and writes
+	// only runs, and reports whether it did. If not, or if step fails, nothing has
+	// changed, and the step is one for Update.
+	Try(step func(Tx) error) bool
+
 	// Release clears the Node of a call that this node holds, soon and without
 	// waiting.
 	Release(id string)
 
-	// Run returns a recent state of a run. Do not change it.
+	// Run returns a copy of a recent state of a run.
 	Run(ctx context.Context, id string) (*RunState, error)
 	// Runs lists runs, the most recently active first.
 	Runs(ctx context.Context, q RunQuery) ([]*RunState, error)

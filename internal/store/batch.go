@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/countersign-dev/countersign/internal/audit"
@@ -29,10 +28,12 @@ type batch struct {
 	// err is a failure of the database, which fails every step.
 	err error
 
-	// runs and docs hold what the batch has read or written, and changed names
-	// the runs to write when it ends.
+	// runs and docs hold what the batch has changed or read from the database, and
+	// changed names the runs to write when it ends. written is the rows of runs that
+	// it then wrote.
 	runs    map[string]cachedRun
 	changed map[string]struct{}
+	written map[string]cachedRun
 	docs    map[docKey]*ledger.Doc
 	head    audit.Head
 	entries []*audit.Entry
@@ -59,6 +60,10 @@ func (s *staged) reset() {
 	*s = staged{runs: s.runs[:0], calls: s.calls[:0], docs: s.docs[:0], entries: s.entries[:0]}
 }
 
+func (s *staged) onlyRuns() bool {
+	return len(s.calls)+len(s.docs)+len(s.entries) == 0 && !s.sync && !s.syncOwn
+}
+
 func newBatch(s *Store, steps []*step) *batch {
 	b := &batch{s: s, ctx: context.Background(), runs: map[string]cachedRun{}, changed: map[string]struct{}{}, docs: map[docKey]*ledger.Doc{}}
 	if !s.dialect.exclusive() {
@@ -75,10 +80,7 @@ func newBatch(s *Store, steps []*step) *batch {
 // changes runs does not touch the database.
 func (b *batch) run(steps []*step) error {
 	for _, st := range steps {
-		b.staged.reset()
-		if st.exec != nil {
-			b.fail(st.exec(b))
-		} else if st.err = b.try(st.run); st.err == nil && b.err == nil {
+		if b.take(st) {
 			b.fail(b.apply())
 		}
 		if b.staged.syncOwn && st.err == nil {
@@ -103,6 +105,25 @@ func (b *batch) run(steps []*step) error {
 	return b.s.dialect.commit(b)
 }
 
+// take runs one step, and reports whether it has writes to apply.
+func (b *batch) take(st *step) bool {
+	b.s.turn.Lock()
+	defer b.s.turn.Unlock()
+	b.s.held = b.changed
+	b.staged.reset()
+	if st.exec != nil {
+		b.fail(st.exec(b))
+		return false
+	}
+	if st.err = b.try(st.run); st.err != nil || b.err != nil {
+		return false
+	}
+	for _, run := range b.staged.runs {
+		b.change(run)
+	}
+	return true
+}
+
 func (b *batch) try(run func(ledger.Tx) error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -114,10 +135,6 @@ func (b *batch) try(run func(ledger.Tx) error) (err error) {
 
 func (b *batch) apply() error {
 	b.sync = b.sync || b.staged.sync
-	for _, run := range b.staged.runs {
-		b.runs[run.ID] = cachedRun{run, b.runs[run.ID].listed}
-		b.changed[run.ID] = struct{}{}
-	}
 	for _, call := range b.staged.calls {
 		if err := b.writeCall(call); err != nil {
 			return err
@@ -141,12 +158,12 @@ func (b *batch) publish() {
 	s := b.s
 	if b.begun {
 		s.head, s.unsynced = &b.head, !b.sync && !b.syncOwn && (s.unsynced || len(b.entries) > 0)
-		clear(s.cache.ahead)
-	} else {
-		maps.Copy(s.cache.ahead, b.changed)
 	}
 	if s.dialect.exclusive() {
-		s.cache.keep(b.runs, b.docs)
+		s.turn.Lock()
+		s.cache.keep(b)
+		s.held = nil
+		s.turn.Unlock()
 	}
 	if b.released {
 		s.releasing = s.releasing[:0]
@@ -173,6 +190,9 @@ func (b *batch) fail(err error) {
 }
 
 func (b *batch) begin() error {
+	if b == &b.s.aside {
+		b.fail(errNotInMemory)
+	}
 	if b.begun || b.err != nil {
 		return b.err
 	}

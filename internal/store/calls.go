@@ -82,8 +82,8 @@ func (b *batch) Keyed(key string) (*ledger.Call, error) {
 }
 
 func (b *batch) Joinable(fingerprint, run string) ([]*ledger.Call, error) {
-	if b.pipe.lacks(fingerprint) {
-		return nil, nil
+	if b.pipe.lacks(fingerprint) || b.s.dialect.exclusive() && !b.mayJoin(fingerprint) {
+		return nil, b.err
 	}
 	return all(b.query, scanCall, selectCalls+` WHERE joinable = ? AND (run = ? OR inbox = 'unknown' OR node IS NOT NULL) ORDER BY id`,
 		fingerprint, ledger.Root(run))
@@ -183,9 +183,10 @@ func (b *batch) writeCall(call *ledger.Call) error {
 		return fmt.Errorf("%q is not a call id from NewID", call.ID)
 	}
 	b.pipe.saw(call)
-	bare := *call
-	bare.Arguments, bare.Result = nil, nil
-	body, err := marshalRow(&bare)
+	arguments, result := call.Arguments, call.Result // these have columns
+	call.Arguments, call.Result = nil, nil
+	body, err := marshalRow(call)
+	call.Arguments, call.Result = arguments, result
 	if err != nil {
 		return err
 	}
@@ -195,6 +196,7 @@ func (b *batch) writeCall(call *ledger.Call) error {
 	}
 	if call.Joinable {
 		joinable = call.Fingerprint
+		b.s.joinable.add(call.Fingerprint)
 	} else if b.pipe != nil && call.Node != 0 && call.Risk != policy.Read {
 		joinable = heldMark + call.Fingerprint
 	}

@@ -17,8 +17,8 @@ const maxBatch = 512
 // A commit costs about as much as four steps, so under load a leader waits for
 // company: for up to maxCompany steps, and never longer than maxLinger.
 const (
-	maxCompany = 8
-	maxLinger  = time.Millisecond
+	maxCompany = 16
+	maxLinger  = 3 * time.Millisecond
 )
 
 // A step is one caller's part of a transaction.
@@ -52,17 +52,24 @@ type committer struct {
 	// releases are the calls to release, and releasing those that the leader has taken.
 	releases, releasing []int64
 
+	// turn is held while a step runs, by the leader or by Try, and guards the rest
+	// of this group. held names the runs that the leader's batch has changed.
+	turn   sync.Mutex
+	held   map[string]struct{}
+	aside  batch
+	cache  cache
+	closed bool
+
 	// The rest belongs to the leader.
 	writer   writer
 	head     *audit.Head // nil until it has been read, and after a failure
 	tallies  map[Tally]int64
+	joinable fingerprints
 	unsynced bool
-	closed   bool
-	cache    cache
 }
 
 func (c *committer) init(s *Store) {
-	c.writer.store, c.tallies = s, map[Tally]int64{}
+	c.writer.store, c.aside.s, c.tallies = s, s, map[Tally]int64{}
 	c.cache.init()
 }
 
@@ -70,6 +77,33 @@ func (c *committer) init(s *Store) {
 // committed.
 func (s *Store) Update(_ context.Context, locks []string, run func(ledger.Tx) error) error {
 	return s.submit(&step{locks: locks, run: run})
+}
+
+var errNotInMemory = errors.New("the step needs the database")
+
+// Try runs a step beside the leader, so that it waits for no commit. It comes
+// before the leader's batch, none of whose changes it sees or can overwrite.
+func (s *Store) Try(run func(ledger.Tx) error) bool {
+	if !s.dialect.exclusive() {
+		return false
+	}
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	b := &s.aside
+	b.err = nil
+	b.staged.reset()
+	if s.closed || b.try(run) != nil || b.err != nil || !b.staged.onlyRuns() {
+		return false
+	}
+	for _, run := range b.staged.runs {
+		if _, ok := b.known(run.ID); !ok {
+			return false
+		}
+	}
+	for _, run := range b.staged.runs {
+		s.cache.advance(run)
+	}
+	return true
 }
 
 func (s *Store) submit(st *step) error {
@@ -149,8 +183,11 @@ func (s *Store) commit(steps []*step) {
 		}
 		// The commit may have happened all the same, so nothing remembered is sure.
 		s.writer.disconnect()
-		s.head = nil
+		s.head, s.joinable = nil, fingerprints{}
+		s.turn.Lock()
 		s.cache.forget()
+		s.held = nil
+		s.turn.Unlock()
 	}
 	for _, st := range steps {
 		st.err = fmt.Errorf("write to the store: %w", err)

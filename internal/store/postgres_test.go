@@ -186,7 +186,12 @@ func TestAStepThatTheDatabaseRefusesFailsNoOther(t *testing.T) {
 			return nil
 		}}
 	}
-	check(t, s.submit(&step{exec: func(*batch) error { s.commit(steps); return nil }}))
+	check(t, s.submit(&step{exec: func(*batch) error {
+		s.turn.Unlock()
+		defer s.turn.Lock()
+		s.commit(steps)
+		return nil
+	}}))
 	for i, st := range steps {
 		if (st.err != nil) != (i == 8) {
 			t.Errorf("step %d: %v", i, st.err)

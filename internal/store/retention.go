@@ -236,7 +236,7 @@ func (b *batch) dropRun(id string, before time.Time) (gone Pruned, err error) {
 	}
 	if family == nil || guarded(root) {
 		root.Forgotten, root.Title = true, ""
-		b.runs[id], b.changed[id] = cachedRun{root, b.runs[id].listed}, struct{}{}
+		b.change(root)
 		family = family[min(1, len(family)):]
 	}
 	for _, member := range family {
@@ -254,10 +254,4 @@ func (b *batch) dropRun(id string, before time.Time) (gone Pruned, err error) {
 func guarded(run *ledger.RunState) bool {
 	returns := run.Standing || strings.Trim(strings.TrimPrefix(run.ID, "run_"), "0123456789abcdef") == ""
 	return returns && (run.Taint != nil || run.Private || run.Stop != nil)
-}
-
-func (c *cache) drop(run string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.runs, run)
 }

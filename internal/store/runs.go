@@ -16,29 +16,46 @@ func scanRun(rows *sql.Rows) (cachedRun, error) {
 	return run, unmarshal(body, run.RunState)
 }
 
-func (s *Store) run(q querier, id string) (cachedRun, error) {
-	if run, ok := s.cache.run(id); ok {
-		return run, nil
-	}
+func (q querier) run(id string) (cachedRun, error) {
 	return first(all(q, scanRun, `SELECT active, body FROM runs WHERE id = ?`, text(id)))
 }
 
 // Run returns the latest state of a run.
 func (s *Store) Run(ctx context.Context, id string) (*ledger.RunState, error) {
-	run, err := s.run(s.reader(ctx), id)
-	return run.RunState, err
+	run, ok := s.cache.run(id)
+	if !ok {
+		run, err := s.reader(ctx).run(id)
+		return run.RunState, err
+	}
+	return new(*run.RunState), nil
 }
 
 func (b *batch) Run(id string) (*ledger.RunState, error) {
-	run, ok := b.runs[id]
+	run, ok := b.known(id)
 	if !ok {
 		var err error
-		if run, err = b.s.run(b.query, id); run.RunState == nil {
+		if run, err = querier(b.query).run(id); run.RunState == nil {
 			return nil, err
 		}
 		b.runs[id] = run
 	}
 	return new(*run.RunState), nil
+}
+
+// known returns a run if its latest state is in memory.
+func (b *batch) known(id string) (cachedRun, bool) {
+	if run, ok := b.runs[id]; ok {
+		return run, true
+	}
+	if _, held := b.s.held[id]; held {
+		return cachedRun{}, false
+	}
+	return b.s.cache.run(id)
+}
+
+func (b *batch) change(run *ledger.RunState) {
+	old, _ := b.known(run.ID)
+	b.runs[run.ID], b.changed[run.ID] = cachedRun{run, old.listed}, struct{}{}
 }
 
 // Runs lists runs, the most recently active first.
@@ -54,14 +71,16 @@ func (s *Store) Runs(ctx context.Context, q ledger.RunQuery) ([]*ledger.RunState
 
 // writeRuns writes each changed run once, however many steps changed it.
 func (b *batch) writeRuns() error {
+	b.written = map[string]cachedRun{}
+	b.s.turn.Lock()
 	for id := range b.s.cache.ahead {
-		if _, ok := b.runs[id]; !ok {
-			b.runs[id], _ = b.s.cache.run(id)
-		}
-		b.changed[id] = struct{}{}
+		b.written[id], _ = b.s.cache.run(id)
 	}
+	b.s.turn.Unlock()
 	for id := range b.changed {
-		run := b.runs[id]
+		b.written[id] = b.runs[id]
+	}
+	for id, run := range b.written {
 		body, err := marshalRow(run.RunState)
 		if err != nil {
 			return err
@@ -70,7 +89,7 @@ func (b *batch) writeRuns() error {
 		if minute := run.Active.Unix() / 60; minute == run.listed {
 			_, err = b.exec(`UPDATE runs SET body = ? WHERE id = ?`, string(body), id)
 		} else {
-			b.runs[id] = cachedRun{run.RunState, minute}
+			b.written[id] = cachedRun{run.RunState, minute}
 			_, err = b.exec(`INSERT INTO runs (id, tenant, person, active, body) VALUES (?, ?, ?, ?, ?)
 				ON CONFLICT (id) DO UPDATE SET active = excluded.active, body = excluded.body`,
 				id, text(run.Caller.Tenant), text(run.Caller.User), minute, string(body))

@@ -11,8 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/gofrs/flock"
 	goose "github.com/pressly/goose/v3/database"
@@ -30,9 +28,7 @@ var ErrBusy = errors.New("another process is using the store")
 type sqlite struct {
 	path string
 	lock *flock.Flock
-	wal  *wal
-	// unsettled counts the records since settle last ran.
-	unsettled atomic.Int64
+	settler
 }
 
 // OpenSQLite opens the store in a file, creating it and its folder with private
@@ -42,7 +38,7 @@ func OpenSQLite(ctx context.Context, path string, opts Options) (*Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock"), wal: newWAL(path + "-wal")}, opts)
+	s, err := openSQLite(ctx, &sqlite{path: path, lock: flock.New(path + ".lock"), settler: settler{wal: newWAL(path + "-wal")}}, opts)
 	if damaged(err) {
 		return nil, fmt.Errorf("%s is damaged (%w); restore a backup, or move the file away to start with no record of earlier calls", path, err)
 	}
@@ -76,7 +72,7 @@ func openSQLite(ctx context.Context, d *sqlite, opts Options) (*Store, error) {
 		}
 	} else {
 		// Commits do not sync by themselves; see wal.
-		pragmas["_pragma"] = append(pragmas["_pragma"], "journal_mode(WAL)", "synchronous(NORMAL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
+		pragmas["_pragma"] = append(pragmas["_pragma"], "journal_mode(WAL)", "synchronous(NORMAL)", "wal_autocheckpoint(16000)", "journal_size_limit(67108864)")
 		key, err = d.own()
 	}
 	if err != nil {
@@ -147,7 +143,7 @@ func (d *sqlite) commit(b *batch) error {
 	if _, err := b.s.writer.exec(b.ctx, `COMMIT`); err != nil {
 		return err
 	}
-	d.unsettled.Add(int64(len(b.entries)))
+	d.committed(b)
 	mark := d.wal.mark()
 	b.durable = func() error { return d.wal.reach(mark) }
 	if !b.sync {
@@ -158,25 +154,6 @@ func (d *sqlite) commit(b *batch) error {
 		b.s.unsynced = true // it is committed all the same
 	}
 	return err
-}
-
-// settle copies the log into the database beside the writer, so that little is
-// left for the checkpoints at which every step must wait.
-func (d *sqlite) settle(s *Store) {
-	const worthwhile = 1000 // records
-	ticker := time.NewTicker(200 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.stop:
-			return
-		case <-ticker.C:
-		}
-		if d.unsettled.Load() >= worthwhile {
-			d.unsettled.Store(0)
-			_, _ = s.db.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`) // the writer's own will report a fault
-		}
-	}
 }
 
 // register continues the file's live chain, which a restored file lacks. The lock
@@ -192,11 +169,15 @@ func (d *sqlite) register(ctx context.Context, s *Store) (int64, error) {
 		_, err = s.db.ExecContext(ctx, `UPDATE calls SET node = ? WHERE node IS NOT NULL`, ledger.Orphaned)
 	}
 	if err == nil {
+		d.file, err = os.OpenFile(d.path, os.O_RDWR, 0)
+	}
+	if err == nil {
 		s.stopped.Go(func() { d.settle(s) })
 	}
 	return node, err
 }
 
 func (d *sqlite) close() error {
+	_ = d.file.Close() // nothing was written through it
 	return d.lock.Close()
 }

@@ -37,6 +37,15 @@ func (w *wal) mark() int64 {
 	return w.begun + 1
 }
 
+// lose takes note of a sync's error, if it had one.
+func (w *wal) lose(err error) {
+	if err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.lost = fmt.Errorf("the disk failed to keep the store; check it, and restart: %w", err)
+	}
+}
+
 // reach returns once the sync with this number has ended. Callers share syncs.
 func (w *wal) reach(mark int64) error {
 	w.mu.Lock()
@@ -52,11 +61,8 @@ func (w *wal) reach(mark int64) error {
 		}
 		w.begun++
 		w.mu.Unlock()
-		err = errors.Join(syncData(file), file.Close())
+		w.lose(errors.Join(syncData(file), file.Close()))
 		w.mu.Lock()
-		if err != nil {
-			w.lost = fmt.Errorf("the disk failed to keep the store; check it, and restart: %w", err)
-		}
 		w.ended++
 		w.turn.Broadcast()
 	}
