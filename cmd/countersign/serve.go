@@ -52,7 +52,7 @@ func (a *app) serveCommand() *cobra.Command {
 				}
 				a.welcome(cmd.OutOrStdout(), s)
 			}
-			paceCollector()
+			tuneRuntime()
 			return s.Run(ctx)
 		},
 	}

@@ -16,7 +16,7 @@ const (
 // which a call may run or wait for a person.
 func impatient(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		out := &impatientWriter{w, *http.NewResponseController(w)}
+		out := &impatientWriter{ResponseWriter: w, control: *http.NewResponseController(w), multiplexed: r.ProtoMajor > 1}
 		next.ServeHTTP(out, r)
 		out.arm() // for what is still buffered
 	})
@@ -24,12 +24,28 @@ func impatient(next http.Handler) http.Handler {
 
 type impatientWriter struct {
 	http.ResponseWriter
-	control http.ResponseController
+	control     http.ResponseController
+	multiplexed bool
+	deadline    time.Time
 }
 
-// Setting a deadline fails only on a closed connection, where writing does too.
-func (w *impatientWriter) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(writePatience)) }
-func (w *impatientWriter) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
+func (w *impatientWriter) arm() {
+	if time.Until(w.deadline) < writePatience-time.Second {
+		w.set(time.Now().Add(writePatience))
+	}
+}
+
+// disarm matters to HTTP/2, where a deadline ends a stream though nothing is being written.
+func (w *impatientWriter) disarm() {
+	if w.multiplexed {
+		w.set(time.Time{})
+	}
+}
+
+func (w *impatientWriter) set(deadline time.Time) {
+	w.deadline = deadline
+	_ = w.control.SetWriteDeadline(deadline) // It fails only on a closed connection, where writing does too.
+}
 
 func (w *impatientWriter) Write(data []byte) (written int, err error) {
 	defer w.disarm()

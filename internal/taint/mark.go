@@ -6,14 +6,14 @@ import (
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
-// Mark wraps each text block and embedded text resource of an MCP result in a
+// Mark wraps each text block and embedded text resource of a valid MCP result in a
 // notice that it is data. The boundary must be letters and digits that the
 // text's author cannot predict, so that the text cannot close it. Every other
 // byte is kept, and a result with no text is returned as it is.
 //
 // The notice helps a model that means well. It is not a control.
 func Mark(result []byte, tool, boundary string) []byte {
-	members, _ := strictjson.Split(result)
+	members, _ := strictjson.Reopen(result)
 	list := blocks(members)
 	var out []byte
 	var opening, closing string

@@ -290,9 +290,9 @@ func blocks(result strictjson.Members) []strictjson.Members {
 	elements, _ := strictjson.Elements(result.Get("content"))
 	list := make([]strictjson.Members, len(elements))
 	for i, element := range elements {
-		list[i], _ = strictjson.Split(element)
+		list[i], _ = strictjson.Reopen(element)
 		if list[i].Text("type") == "resource" {
-			list[i], _ = strictjson.Split(list[i].Get("resource"))
+			list[i], _ = strictjson.Reopen(list[i].Get("resource"))
 		}
 	}
 	return list

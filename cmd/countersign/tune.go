@@ -8,13 +8,23 @@ import (
 	"time"
 )
 
-// paceCollector suits the garbage collector to a server, unless the user has set
-// GOGC. The live heap is a few megabytes, so by default a collection would come
-// every hundred calls, while a burst of large results could double the heap.
-func paceCollector() {
-	if os.Getenv("GOGC") != "" {
-		return
+// tuneRuntime suits Go's runtime to a server, where the user has not.
+func tuneRuntime() {
+	// A thread keeps its processor while it writes or syncs the store, which would
+	// leave a small machine's cores idle.
+	const leastProcessors = 4
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastProcessors {
+		runtime.GOMAXPROCS(leastProcessors)
 	}
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+	}
+}
+
+// paceCollector suits the garbage collector to a live heap of a few megabytes. By
+// default a collection would come every hundred calls, while a burst of large
+// results could double the heap.
+func paceCollector() {
 	time.AfterFunc(250*time.Millisecond, func() {
 		debug.FreeOSMemory() // An idle server would never collect what start-up left.
 		setHeadroom(struct{}{})
