@@ -15,11 +15,12 @@
 //   - For the code around the model, as a [Harness]: [Gate.OpenRun], [Gate.Tell],
 //     [Gate.Charge] and [Gate.Grant].
 //   - For a person, as an [Approver]: [Gate.Records], [Gate.Record],
-//     [Gate.Decide], [Gate.Edit], [Gate.Settle], [Gate.Undo] and [Gate.SetStop].
+//     [Gate.Decide], [Gate.Edit], [Gate.Withdraw], [Gate.Settle], [Gate.Undo] and
+//     [Gate.SetStop].
 //   - For the program itself: [Gate.Register], [Gate.SetPolicy], [Gate.Explain]
 //     and [Gate.Close].
-//   - For a relay of another server's tools: [Gate.SetTools], [Gate.Admit] and
-//     [Gate.AcceptChange].
+//   - For a relay of another server's tools: [Gate.SetTools], [Gate.Admit],
+//     [Gate.Pinned] and [Gate.AcceptChange].
 //
 // # Reading the source
 //

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 )
 
 // A Model writes the next message of a conversation. It is safe for concurrent
@@ -94,9 +93,3 @@ type Reply struct {
 
 // ErrCutOff is a model's error for a stream that ended before its reply did.
 var ErrCutOff = errors.New("the model's reply broke off before its end")
-
-// HTTPClient returns a client for a model's API. It follows no redirect, which
-// would carry the key and the conversation to another address.
-func HTTPClient() *http.Client {
-	return &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-}

@@ -1,4 +1,4 @@
-// Package post sends the server's own reports to addresses that the operator chose.
+// Package post sends requests to addresses that the operator chose, and to no others.
 package post
 
 import (
@@ -24,8 +24,7 @@ func (e *StatusError) Error() string {
 	return fmt.Sprintf("the receiver answered %d %s", e.Code, http.StatusText(e.Code))
 }
 
-// To sends one POST. It follows no redirect, which would hand the body to another
-// receiver, and its error leaves out the URL, which may be a secret.
+// To sends one POST with [Client]. Its error leaves out the URL, which may be a secret.
 func To(ctx context.Context, address string, body []byte, headers map[string]string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
@@ -35,8 +34,7 @@ func To(ctx context.Context, address string, body []byte, headers map[string]str
 	for name, value := range headers {
 		req.Header.Set(name, value)
 	}
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	resp, err := client.Do(req)
+	resp, err := Client().Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err
 	} else if err != nil {
@@ -49,4 +47,10 @@ func To(ctx context.Context, address string, body []byte, headers map[string]str
 	}
 	seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
 	return &StatusError{resp.StatusCode, time.Duration(seconds) * time.Second}
+}
+
+// Client returns a client that follows no redirect, which would carry the
+// credentials and the body to another address.
+func Client() *http.Client {
+	return &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
+	"github.com/countersign-dev/countersign/internal/post"
 	"github.com/countersign-dev/countersign/loop"
 )
 
@@ -44,7 +45,7 @@ func New(opts Options) (*Model, error) {
 	if opts.Name == "" {
 		return nil, errors.New("the model needs a name, such as claude-sonnet-5-6")
 	}
-	request := []option.RequestOption{option.WithEnvironmentProduction(), option.WithHTTPClient(loop.HTTPClient())}
+	request := []option.RequestOption{option.WithEnvironmentProduction(), option.WithHTTPClient(post.Client())}
 	if opts.Key != "" {
 		request = append(request, option.WithAPIKey(opts.Key))
 	}

@@ -23,6 +23,7 @@ import (
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
+	"github.com/countersign-dev/countersign/internal/post"
 	"github.com/countersign-dev/countersign/loop"
 )
 
@@ -43,7 +44,7 @@ type Options struct {
 	// URL is the API's address, such as "http://127.0.0.1:11434/v1". An address
 	// without a path gets /v1. The default is OpenAI's.
 	URL string
-	// Client defaults to [loop.HTTPClient].
+	// Client defaults to one that follows no redirect.
 	Client *http.Client
 }
 
@@ -64,7 +65,7 @@ func New(opts Options) (*Model, error) {
 		return nil, errors.New("the model's URL must look like http://127.0.0.1:11434/v1")
 	}
 	base.Path = cmp.Or(strings.TrimRight(base.Path, "/"), "/v1")
-	return &Model{opts.Name, opts.Key, base.JoinPath("chat/completions"), cmp.Or(opts.Client, loop.HTTPClient())}, nil
+	return &Model{opts.Name, opts.Key, base.JoinPath("chat/completions"), cmp.Or(opts.Client, post.Client())}, nil
 }
 
 // Reply implements [loop.Model].
