@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -21,7 +22,29 @@ const (
 
 // A walker looks at the file system, and counts its steps. What it returns once
 // it is exhausted is incomplete.
-type walker struct{ steps int }
+type walker struct {
+	steps int
+	// links holds what was found of each name, since a call's paths share folders.
+	links map[string]link
+}
+
+type link struct {
+	target        string
+	found, exists bool
+}
+
+func (w *walker) readLink(name string) link {
+	l, ok := w.links[name]
+	if !ok {
+		target, err := os.Readlink(name)
+		l = link{target, err == nil, !errors.Is(err, fs.ErrNotExist)}
+		if w.links == nil {
+			w.links = map[string]link{}
+		}
+		w.links[name] = l
+	}
+	return l
+}
 
 func (w *walker) exhausted() bool { return w.steps > maxSteps }
 
@@ -37,7 +60,7 @@ func (w *walker) spellings(name string) []string {
 			names = append(names, match, w.resolve(match))
 		}
 	}
-	return names
+	return slices.Compact(names)
 }
 
 // split returns an absolute name's root, and the rest.
@@ -102,22 +125,21 @@ func (w *walker) resolve(name string) string {
 			done, rest = next, after
 			continue
 		}
-		target, err := os.Readlink(next)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
+		switch l := w.readLink(next); {
+		case !l.exists:
 			clean := filepath.Clean(rest)
 			if clean == rest {
 				return filepath.Join(longName(done), rest)
 			}
 			rest = clean // ".." may lead back to what does exist
-		case err != nil || links == maxLinks:
+		case !l.found || links == maxLinks:
 			done, rest = next, after
 		default:
 			links++
-			if filepath.IsAbs(target) {
-				done, target = split(target)
+			if filepath.IsAbs(l.target) {
+				done, l.target = split(l.target)
 			}
-			rest = target + separator + after
+			rest = l.target + separator + after
 		}
 	}
 	return longName(done)
