@@ -56,21 +56,18 @@ func (a *attempt) evidence(ctx context.Context, calls int, relevant func([]byte)
 		return e, err
 	}
 	// Writes are read second, so that none that a result could reflect is missed.
-	writes, err := store.Calls(ctx, ledger.CallQuery{Run: root.ID, Wrote: true, Limit: evidenceWrites, Bytes: evidenceBytes})
+	written, cut, err := store.Writes(ctx, root.ID, evidenceWrites, evidenceBytes)
 	if err != nil {
 		return e, err
 	}
-	size := 0
-	var written []*ledger.Call
-	for _, w := range writes {
-		size += w.Size()
-		if w.Epoch == root.Epoch && w.ID != a.rec.ID {
-			e.Written, written = append(e.Written, w.Arguments), append(written, w)
-		}
-	}
 	// A result can repeat what the model stored earlier, so none vouches unless
 	// all that the tainted model stored is known.
-	complete := len(writes) < evidenceWrites && size < evidenceBytes || writes[len(writes)-1].Epoch != root.Epoch
+	complete := !cut || len(written) > 0 && written[len(written)-1].Epoch != root.Epoch
+	written = slices.DeleteFunc(written, func(w *ledger.Write) bool { return w.Epoch != root.Epoch || w.ID == a.rec.ID })
+	e.Written = make([]*taint.Write, len(written))
+	for i, w := range written {
+		e.Written[i] = &w.Write
+	}
 
 	for _, c := range results {
 		source := taint.Source{Call: c.ID, Tool: c.Tool, Arguments: c.Arguments, Result: c.Evidence}

@@ -169,3 +169,11 @@ type Call struct {
 
 // Size is what the call counts for against CallQuery.Bytes.
 func (c *Call) Size() int { return len(c.Arguments) + len(c.Result) + len(c.Evidence) + len(c.Preview) }
+
+// A Write is what provenance needs of a call that is marked Wrote.
+type Write struct {
+	ID          string    `json:"id"`
+	Created     time.Time `json:"created"`
+	Epoch       int       `json:"epoch"`
+	taint.Write `json:"-"`
+}

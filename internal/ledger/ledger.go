@@ -36,6 +36,10 @@ type Store interface {
 	Call(ctx context.Context, id string) (*Call, error)
 	// Calls lists calls, the newest first.
 	Calls(ctx context.Context, q CallQuery) ([]*Call, error)
+	// Writes lists the latest calls of a run's family that are marked Wrote, the
+	// newest first, up to limit of them and until their arguments come to bytes.
+	// Unless cut, that is all of them. Do not change a Write.
+	Writes(ctx context.Context, run string, limit, bytes int) (list []*Write, cut bool, err error)
 	// Due lists calls whose Due has come, or that are Orphaned.
 	Due(ctx context.Context, limit int) ([]*Call, error)
 	Doc(ctx context.Context, kind, id string) (*Doc, error)
@@ -96,9 +100,6 @@ type Tx interface {
 type CallQuery struct {
 	// Run selects the calls of a run's family.
 	Run string
-	// Wrote narrows Run to the calls marked so, and gives only their ID, Epoch,
-	// Created and Arguments.
-	Wrote bool
 	// Inbox selects the calls with any of these statuses, which must need a person.
 	Inbox []Status
 	// Tenant and User narrow Inbox, unless they are empty.

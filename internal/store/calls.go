@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"time"
 
 	"github.com/countersign-dev/countersign/internal/ledger"
 	"github.com/countersign-dev/countersign/internal/policy"
@@ -41,22 +40,6 @@ func scanCall(rows *sql.Rows) (*ledger.Call, error) {
 		return nil, err
 	}
 	return row.decode()
-}
-
-// scanWrite reads no more than provenance needs, since it reads many.
-func scanWrite(rows *sql.Rows) (*ledger.Call, error) {
-	var body sql.RawBytes
-	var arguments []byte
-	var head struct {
-		ID      string    `json:"id"`
-		Created time.Time `json:"created"`
-		Epoch   int       `json:"epoch"`
-	}
-	if err := rows.Scan(&body, &arguments); err != nil {
-		return nil, err
-	}
-	err := unmarshal(body, &head)
-	return &ledger.Call{Record: ledger.Record{ID: head.ID, Created: head.Created, Arguments: arguments}, Epoch: head.Epoch}, err
 }
 
 func (q querier) call(id string) (*ledger.Call, error) {
@@ -98,9 +81,7 @@ func (b *batch) Waiting(run string, status ledger.Status) (int, error) {
 func (s *Store) Calls(ctx context.Context, q ledger.CallQuery) ([]*ledger.Call, error) {
 	var f filter
 	if q.Run != "" {
-		if f.add(`run = ?`, text(q.Run)); q.Wrote {
-			f.add(`wrote = 1`)
-		}
+		f.add(`run = ?`, text(q.Run))
 	} else {
 		f = inboxFilter(q)
 	}
@@ -123,9 +104,7 @@ func (s *Store) Calls(ctx context.Context, q ledger.CallQuery) ([]*ledger.Call, 
 		}
 		return row.decode()
 	}
-	if q.Wrote {
-		query, scan = `SELECT body, arguments FROM calls`, scanWrite
-	} else if q.Evidence {
+	if q.Evidence {
 		query = selectEvidence
 	}
 	var calls []*ledger.Call

@@ -75,6 +75,7 @@ type Store struct {
 
 	statements sync.Map // query -> *sql.Stmt
 	watchers   watchers
+	writes     writeCache
 	committer
 
 	stop    chan struct{}

@@ -139,7 +139,7 @@ func TestACallComesBackAsItWasStored(t *testing.T) {
 		}
 		for want, lists := range map[int][]ledger.CallQuery{
 			1: {{Run: "run_a"}, {Run: "run_a", Holding: func(shown []byte) bool { return string(shown) == string(call.Evidence) }}, {Inbox: []ledger.Status{ledger.Pending}, Tenant: "acme"}},
-			0: {{Run: "run_a", Wrote: true}, {Run: "run_a", Holding: func([]byte) bool { return false }}, {Run: "run_a", Before: call.ID}, {Inbox: []ledger.Status{ledger.Blocked}}, {Inbox: []ledger.Status{ledger.Pending}, Tenant: "other"}},
+			0: {{Run: "run_a", Holding: func([]byte) bool { return false }}, {Run: "run_a", Before: call.ID}, {Inbox: []ledger.Status{ledger.Blocked}}, {Inbox: []ledger.Status{ledger.Pending}, Tenant: "other"}},
 		} {
 			for _, q := range lists {
 				if q.Limit = 9; len(must(s.Calls(t.Context(), q))) != want {

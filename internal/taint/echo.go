@@ -33,19 +33,20 @@ func newSaid(arguments []byte) *said {
 	return &said{plain: plain, list: list, joined: strings.Join(list, "")}
 }
 
-// supplies reports whether the arguments hold all that a tool needed to write v.
-// With template set, the tool is taken to be able to add a top-level domain, or
-// a mailbox to a domain that it was given.
-func (s *said) supplies(v value, template bool) bool {
+// The makings of a value are what a tool must be given to write it: all of the
+// words, or else the domain.
+type makings struct {
+	words  []string
+	domain string
+}
+
+// makingsOf takes the tool, if template is set, to be able to add a top-level
+// domain, or a mailbox to a domain that it was given.
+func makingsOf(v value, template bool) (m makings) {
 	significant := strings.TrimPrefix(v.key, "www.")
 	if host := v.host(); host != "" && template {
 		if v.kind == address {
-			if s.text == nil {
-				s.text = new(newText(s.plain))
-			}
-			if _, _, ok := s.text.find(value{kind: link, key: host}); ok {
-				return true
-			}
+			m.domain = host
 		}
 		significant = strings.TrimSuffix(significant, "."+topLabel(host))
 	}
@@ -56,12 +57,21 @@ func (s *said) supplies(v value, template bool) bool {
 		significant = significant[4:] // A tool may work out the check digits.
 	default:
 	}
-	for _, word := range words(significant + " " + unescapePercent(v.rest)) {
-		if !s.spells(word) {
-			return false
+	m.words = words(significant + " " + unescapePercent(v.rest))
+	return m
+}
+
+// supplies reports whether the arguments hold a value's makings.
+func (s *said) supplies(m makings) bool {
+	if m.domain != "" {
+		if s.text == nil {
+			s.text = new(newText(s.plain))
+		}
+		if s.text.has(value{kind: link, key: m.domain}) {
+			return true
 		}
 	}
-	return true
+	return !slices.ContainsFunc(m.words, func(word string) bool { return !s.spells(word) })
 }
 
 // spells reports whether word was said, alone, inside another or in pieces.

@@ -174,7 +174,7 @@ func TestAnEchoVouchesForNothing(t *testing.T) {
 
 func TestAValueCannotBeLaunderedThroughAWrite(t *testing.T) {
 	e := from(taint.Source{Result: result("eve@evil.test https://evil.test/s"), Trusted: true})
-	e.Written = [][]byte{[]byte(`{"note":"eve@evil.test https://evil.test/s"}`)}
+	e.Written = []*taint.Write{{Arguments: []byte(`{"note":"eve@evil.test https://evil.test/s"}`)}}
 	if got := trace("eve@evil.test", e).Origin; got.Vouched() {
 		t.Errorf("read after the write: %s", got)
 	}
@@ -182,15 +182,15 @@ func TestAValueCannotBeLaunderedThroughAWrite(t *testing.T) {
 	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted {
 		t.Errorf("a planted link: %s", got)
 	}
-	e.Written[0] = result(strings.Repeat("padding ", 500) + "eve@evil.test https://evil.test/s")
+	e.Written[0] = &taint.Write{Arguments: result(strings.Repeat("padding ", 500) + "eve@evil.test https://evil.test/s")}
 	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted {
 		t.Errorf("a link planted in a long write: %s", got)
 	}
-	e.Written[0] = result("%65ve@%65vil.test https://%65vil.test/s")
+	e.Written[0] = &taint.Write{Arguments: result("%65ve@%65vil.test https://%65vil.test/s")}
 	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted || taint.Given("eve@evil.test", e) {
 		t.Errorf("planted in an encoding: %s", got)
 	}
-	e.Sources[0].Trusted, e.Written[0] = true, result(strings.Repeat("padding ", 500)+"%65ve@%65vil.test")
+	e.Sources[0].Trusted, e.Written[0] = true, &taint.Write{Arguments: result(strings.Repeat("padding ", 500)+"%65ve@%65vil.test")}
 	if got := trace("eve@evil.test", e).Origin; got.Vouched() {
 		t.Errorf("planted in an encoding, in a long write: %s", got)
 	}
@@ -352,7 +352,7 @@ func BenchmarkTrace(b *testing.B) {
 	var e taint.Evidence
 	for range 256 {
 		e.Sources = append(e.Sources, taint.Source{Arguments: []byte(`{}`), Result: result(page)})
-		e.Written = append(e.Written, result(page))
+		e.Written = append(e.Written, &taint.Write{Arguments: result(page)})
 	}
 	e.Sources[255].Result = result("See https://docs.example.com/next")
 	for name, value := range map[string]string{"absent": "eve@evil.test", "link": "https://docs.example.com/next"} {

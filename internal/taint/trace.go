@@ -37,10 +37,10 @@ type Evidence struct {
 	Requests []string
 	List     *List
 	Sources  []Source // newest first
-	// Written holds the raw arguments of the writes made while the run was
-	// tainted, newest first. A result does not vouch for a value that one of them
-	// may have planted, so the model cannot launder it through a write and a read.
-	Written [][]byte
+	// Written holds the writes made while the run was tainted, newest first. A
+	// result does not vouch for a value that one of them may have planted, so the
+	// model cannot launder it through a write and a read.
+	Written []*Write
 }
 
 // A search is one value, and the best origin found for it so far.
@@ -73,7 +73,7 @@ func Trace(dests []Destination, e Evidence) {
 			}
 		}
 	}
-	written := writes{raw: e.Written}
+	written := writes{all: e.Written}
 	for i := 0; i < len(e.Sources) && len(open) > 0; i++ {
 		r := reading{Source: e.Sources[i]}
 		open = slices.DeleteFunc(open, func(s *search) bool {
@@ -95,7 +95,7 @@ func Given(id string, e Evidence) bool {
 	if requestText(e.Requests).has(v) {
 		return true
 	}
-	written := writes{raw: e.Written}
+	written := writes{all: e.Written}
 	return slices.ContainsFunc(e.Sources, func(source Source) bool {
 		r := reading{Source: source}
 		return !r.Computed && r.mayHold(v) && r.all().has(v) && !r.echoes(v, false) && !written.planted(v, r.LaterWrites, false)
@@ -239,35 +239,7 @@ func (r *reading) echoes(v value, template bool) bool {
 	if r.said == nil {
 		r.said = newSaid(r.Arguments)
 	}
-	return r.said.supplies(v, template)
-}
-
-// writes reduces the arguments of a run's writes when first they are needed.
-type writes struct {
-	raw  [][]byte
-	said []*said
-}
-
-// planted reports whether a write, other than the first later ones, supplied v.
-// Links and ids are traced often, so for them a long write is only decoded if it
-// mentions them in plain text.
-func (w *writes) planted(v value, later int, template bool) bool {
-	const long = 1 << 10
-	if w.said == nil {
-		w.said = make([]*said, len(w.raw))
-	}
-	for i := max(later, 0); i < len(w.raw); i++ {
-		if !template && len(w.raw[i]) > long && !mentions(w.raw[i], v) {
-			continue
-		}
-		if w.said[i] == nil {
-			w.said[i] = newSaid(w.raw[i])
-		}
-		if w.said[i].supplies(v, template) {
-			return true
-		}
-	}
-	return false
+	return r.said.supplies(makingsOf(v, template))
 }
 
 // contents returns the raw strings that a result's blocks hold as text or as the
