@@ -93,6 +93,6 @@ func (a *app) tokensRevoke() *cobra.Command {
 		if err := s.Do(s.ctx, http.MethodDelete, path, nil, &token); err != nil {
 			return err
 		}
-		return s.report(token, "Revoked the token of %s. Its waiting calls will not run, even if they are approved.", who(token.Caller))
+		return s.report(token, "Revoked the token of %s, and the grants that it gave. Its waiting calls will not run, even if they are approved.", who(token.Caller))
 	})
 }

@@ -213,12 +213,40 @@ func (d *Directory) rotate(ctx context.Context, admin countersign.Caller, in *ro
 	})
 }
 
-func (d *Directory) revoke(ctx context.Context, admin countersign.Caller, in *Named) (Token, error) {
-	return d.change(ctx, admin, "token-revoked", *in, func(tx ledger.Tx, held *holder) (Token, error) {
+func (d *Directory) revoke(ctx context.Context, gate *countersign.Gate, admin countersign.Caller, in *Named) (Token, error) {
+	token, err := d.change(ctx, admin, "token-revoked", *in, func(tx ledger.Tx, held *holder) (Token, error) {
 		held.dropSecrets(tx)
 		tx.DeleteDoc(holderKind, holderID(held.Tenant, held.Name))
 		return held.Token, nil
 	})
+	if err != nil {
+		return Token{}, err
+	}
+	if err := revokeGrants(ctx, gate, admin, token.Caller); err != nil {
+		return Token{}, fmt.Errorf("the token is revoked, but not all of its grants; see `countersign grants`: %w", err)
+	}
+	return token, nil
+}
+
+// revokeGrants ends the grants that issuer gave, or whoever stole its token did.
+func revokeGrants(ctx context.Context, gate *countersign.Gate, admin, issuer countersign.Caller) error {
+	// A listing is bounded, so it is taken of the one tenant, and again once it has shrunk.
+	viewer := countersign.Caller{Name: admin.Name, Tenant: issuer.Tenant, Roles: []countersign.Role{countersign.Approver}}
+	for shrunk := true; shrunk; {
+		grants, err := gate.Grants(ctx, viewer)
+		if err != nil {
+			return err
+		}
+		shrunk = false
+		for _, grant := range slices.DeleteFunc(grants, func(g countersign.Grant) bool { return g.By != issuer.Name }) {
+			if err := gate.Revoke(ctx, admin, grant.ID); err == nil {
+				shrunk = true
+			} else if !errors.Is(err, countersign.ErrNotFound) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (d *Directory) list(ctx context.Context, _ countersign.Caller, _ *struct{}) (Tokens, error) {
@@ -237,11 +265,14 @@ func forAdmins[I, O any](routes huma.API, op huma.Operation, handler func(contex
 }
 
 // Register adds the console listener's routes.
-func (d *Directory) Register(routes huma.API) {
+func (d *Directory) Register(routes huma.API, gate *countersign.Gate) {
 	forAdmins(routes, api.Op("GET /v1/tokens", "listTokens", "List the stored tokens"), d.list)
 	forAdmins(routes, api.Op("POST /v1/tokens", "createToken", "Create a caller and its token"), d.create)
 	forAdmins(routes, api.Op("POST /v1/tokens/{name}/rotate", "rotateToken", "Replace a token's secret"), d.rotate)
-	forAdmins(routes, api.Op("DELETE /v1/tokens/{name}", "revokeToken", "Revoke a token"), d.revoke)
+	forAdmins(routes, api.Op("DELETE /v1/tokens/{name}", "revokeToken", "Revoke a token"),
+		func(ctx context.Context, admin countersign.Caller, in *Named) (Token, error) {
+			return d.revoke(ctx, gate, admin, in)
+		})
 
 	op := api.Op("GET /v1/session/methods", "getSignInMethods", "Say whether single sign-on is configured")
 	op.Metadata, op.Security = map[string]any{api.Public: true}, []map[string][]string{{}}

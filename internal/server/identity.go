@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/config"
 	"github.com/countersign-dev/countersign/internal/identity"
@@ -29,7 +31,7 @@ func (s *Server) setUpIdentity(context.Context) error {
 	s.agents.mux.HandleFunc("GET "+identity.MetadataPath+"/mcp", d.Metadata)
 	s.console.mux.HandleFunc("GET "+identity.StartPath, d.Start)
 	s.console.mux.HandleFunc("GET "+identity.CallbackPath, d.Callback(s.sessions().LinkFor))
-	s.console.routes = append(s.console.routes, d.Register)
+	s.console.routes = append(s.console.routes, func(routes huma.API) { d.Register(routes, s.Gate) })
 	s.onConfig = append(s.onConfig, func(cfg *config.Config) (func(context.Context) error, error) {
 		return func(context.Context) error {
 			d.Configure(cfg.Identity)
