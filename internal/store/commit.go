@@ -136,7 +136,7 @@ func (s *Store) lead() {
 	s.commit(steps)
 
 	s.mu.Lock()
-	s.company = min((len(steps)+len(s.queue))*3/4, maxCompany)
+	s.company = min(len(steps)+len(s.queue)-1, maxCompany)
 	if s.leading = len(s.queue) > 0; s.leading {
 		s.queue[0].wake <- true
 	}
