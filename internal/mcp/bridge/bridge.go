@@ -99,7 +99,9 @@ func (b *bridge) read(ctx context.Context, in *bufio.Reader) error {
 		default:
 			// PowerShell begins what it pipes with a byte order mark.
 			if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) > 0 {
-				b.take(ctx, line)
+				for _, message := range wire.Each(line) {
+					b.take(ctx, message)
+				}
 			}
 		}
 	}

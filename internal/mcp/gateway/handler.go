@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -68,8 +69,24 @@ func (g *Gateway) post(q *request) {
 		q.fail(status, nil, wire.Errorf(wire.CodeInvalidRequest, "nothing ran: %v", err))
 		return
 	}
-	if q.Message, err = wire.Parse(body); err == nil {
+	if messages := wire.Batch(body); messages != nil && cmp.Or(q.r.Header.Get(wire.HeaderVersion), wire.Batching) == wire.Batching {
+		g.takeBatch(q, messages)
+	} else {
+		g.take(q, body)
+	}
+	if !q.begun() {
+		q.w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// take acts on one message, and answers it if it is a request.
+func (g *Gateway) take(q *request, message []byte) {
+	var err error
+	if q.Message, err = wire.Parse(message); err == nil {
 		err = q.negotiate()
+	}
+	if err == nil && q.batched && q.Method == wire.Initialize {
+		err = wire.Errorf(wire.CodeInvalidRequest, "send initialize alone, not in a batch")
 	}
 	if err != nil {
 		q.fail(http.StatusBadRequest, q.ID, err)
@@ -81,14 +98,10 @@ func (g *Gateway) post(q *request) {
 	switch {
 	case q.Method == "":
 		g.inputs.answer(q.session, q.Message)
-		q.w.WriteHeader(http.StatusAccepted)
-	case q.ID == nil:
-		if q.Method == wire.Canceled {
-			g.sessions.cancel(requestKey{q.session, string(q.Params.Get("requestId"))})
-		}
-		q.w.WriteHeader(http.StatusAccepted)
-	default:
+	case q.ID != nil:
 		g.answer(q)
+	case q.Method == wire.Canceled:
+		g.sessions.cancel(requestKey{q.session, string(q.Params.Get("requestId"))})
 	}
 }
 

@@ -27,6 +27,8 @@ var errNoStream = errors.New("the client has gone, or takes no event stream")
 type reply struct {
 	w http.ResponseWriter
 	r *http.Request
+	// batched says that other replies share w, so that this one must be events.
+	batched bool
 
 	mu        sync.Mutex
 	streaming bool
@@ -79,7 +81,7 @@ func (o *reply) finish(status int, pieces ...[]byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer func() { o.ended = true }()
-	if o.streaming || o.ended || status == http.StatusOK && strings.HasPrefix(o.r.Header.Get("Accept"), "text/event-stream") {
+	if o.streaming || o.ended || o.batched || status == http.StatusOK && strings.HasPrefix(o.r.Header.Get("Accept"), "text/event-stream") {
 		return o.event(pieces...)
 	}
 	size := 0
@@ -99,6 +101,13 @@ func (o *reply) write(pieces [][]byte) error {
 		}
 	}
 	return http.NewResponseController(o.w).Flush()
+}
+
+// begun reports whether anything has been written.
+func (o *reply) begun() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.streaming || o.ended
 }
 
 // end must be called before the handler returns.

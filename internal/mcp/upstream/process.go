@@ -112,12 +112,18 @@ func (p *process) read() {
 			p.broken("output")
 			return
 		}
-		if m, err := wire.Parse(line); err == nil {
-			p.conn.receive(m, nil)
-		} else if id := meantFor(line, err); id != nil {
-			// With neither a result nor an error, which is how exchange knows it.
-			p.conn.receive(wire.Message{ID: id, Params: wire.With("fault", wire.String(err.Error()))}, nil)
+		for _, message := range wire.Each(line) {
+			p.take(message)
 		}
+	}
+}
+
+func (p *process) take(message []byte) {
+	if m, err := wire.Parse(message); err == nil {
+		p.conn.receive(m, nil)
+	} else if id := meantFor(message, err); id != nil {
+		// With neither a result nor an error, which is how exchange knows it.
+		p.conn.receive(wire.Message{ID: id, Params: wire.With("fault", wire.String(err.Error()))}, nil)
 	}
 }
 

@@ -210,12 +210,14 @@ func (t *remote) read(events *wire.Events, c *call, id []byte) (wire.Message, er
 		if err != nil {
 			return wire.Message{}, fmt.Errorf("its stream ended before the result: %w", err)
 		}
-		switch m, err := wire.Parse(data); {
-		case err != nil: // Some servers send events of their own to keep the stream alive.
-		case m.Method == "" && id != nil && bytes.Equal(m.ID, id):
-			return m, nil
-		default:
-			t.conn.receive(m, c)
+		for _, message := range wire.Each(data) {
+			switch m, err := wire.Parse(message); {
+			case err != nil: // Some servers send events of their own to keep the stream alive.
+			case m.Method == "" && id != nil && bytes.Equal(m.ID, id):
+				return m, nil
+			default:
+				t.conn.receive(m, c)
+			}
 		}
 	}
 }

@@ -20,11 +20,13 @@ import (
 const (
 	Modern    = "2026-07-28"
 	LatestOld = "2025-11-25"
+	// Batching is the one revision that has batches.
+	Batching = "2025-03-26"
 )
 
 // Versions returns every revision spoken here, newest first.
 func Versions() []string {
-	return []string{Modern, LatestOld, "2025-06-18", "2025-03-26", "2024-11-05"}
+	return []string{Modern, LatestOld, "2025-06-18", Batching, "2024-11-05"}
 }
 
 // IsOld reports whether version is a known revision of the old era.
@@ -120,7 +122,7 @@ func Parse(data []byte) (Message, error) {
 	members, err := strictjson.Split(data)
 	if err != nil {
 		if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
-			return Message{}, Errorf(CodeInvalidRequest, "batches are not supported; send one message at a time")
+			return Message{}, Errorf(CodeInvalidRequest, "nothing ran: send one message at a time; only revision %s has batches, of 1 to %d", Batching, maxBatch)
 		}
 		return Message{}, Errorf(CodeParse, "%v", err)
 	}
@@ -148,6 +150,27 @@ func Parse(data []byte) (Message, error) {
 		return m, Errorf(CodeInvalidRequest, "a message needs a method, a result or an error")
 	}
 	return m, nil
+}
+
+const maxBatch = 100
+
+// Batch returns the messages of a batch, and nil for anything else.
+func Batch(data []byte) [][]byte {
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
+		return nil
+	}
+	if messages, _ := strictjson.Elements(data); len(messages) <= maxBatch {
+		return messages
+	}
+	return nil
+}
+
+// Each returns the messages of a batch, or else data itself.
+func Each(data []byte) [][]byte {
+	if messages := Batch(data); messages != nil {
+		return messages
+	}
+	return [][]byte{data}
 }
 
 const maxID = 1024
