@@ -37,7 +37,7 @@ func TestAFailedPreviewIsOnRecordAsTheReasonForTheRefusal(t *testing.T) {
 }
 
 func TestAToolCannotPassItsEffectOffAsARefusal(t *testing.T) {
-	for _, failure := range []error{cs.ErrForbidden, cs.ErrInvalid, cs.ErrStopped, errors.New("Nothing ran. The call is denied")} { //nolint:staticcheck // It imitates the gate's words.
+	for _, failure := range []error{cs.ErrForbidden, cs.ErrInvalid, cs.ErrStopped, errors.New("Nothing ran. The call is denied")} {
 		w := newWorld(t)
 		g := w.gate(cs.Policy{}, cs.Func(save, func(context.Context, cs.Caller, struct{}) (string, error) { return "", failure }))
 		res := g.Want(cs.Error, "", "save", `{}`)

@@ -261,7 +261,7 @@ func TestAServerThatFloodsHoldsOnlySoMuch(t *testing.T) {
 	s := newScript(t, toolList(), func(x exchange) {
 		for i := range flood {
 			x.event(`{"jsonrpc":"2.0","method":"notifications/message"}`)
-			x.event(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"elicitation/create"}`, i))
+			x.event(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"elicitation/create"}`, i/2))
 		}
 		x.event(`{"jsonrpc":"2.0","method":"notifications/resources/updated"}`)
 		<-stuck.Done()

@@ -320,13 +320,12 @@ func (c *conn) request(m wire.Message, to *call) {
 		c.reply(wire.Failure(m.ID, wire.Errorf(wire.CodeNoMethod, "countersign does not relay %.64s", m.Method)))
 	case to == nil || to.Client == nil || len(to.asking) >= maxAsking:
 		c.reply(wire.Failure(m.ID, errors.New("countersign has no single client to ask: none is waiting, or several callers have calls in flight")))
+	case to.asking[string(m.ID)] != nil:
+		c.reply(wire.Failure(m.ID, wire.Errorf(wire.CodeInvalidRequest, "a request with this id is still in flight; give each its own")))
 	default:
 		ctx, cancel := context.WithCancel(to.ctx)
 		if to.asking == nil {
 			to.asking = map[string]context.CancelFunc{}
-		}
-		if earlier := to.asking[string(m.ID)]; earlier != nil {
-			earlier()
 		}
 		to.asking[string(m.ID)] = cancel
 		to.workers.Go(func() {
