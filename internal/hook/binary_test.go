@@ -79,7 +79,7 @@ func TestARunningServerMakesTheHookNoMoreLenient(t *testing.T) {
 	for _, c := range []struct{ env, token, want string }{
 		{"CLAUDE_PROJECT_DIR=" + filepath.Dir(in.Write("app/a", "")), "", "ask"}, {"A=", "no-such-token", "deny"}, {"COUNTERSIGN_AGENTS_URL=" + dead.URL, "", "deny"},
 	} {
-		in.Env = append(usual, c.env)
+		in.Env = append(slices.Clone(usual), c.env)
 		if out := in.Pipe(before("/srv/elsewhere", "touch a"), c.token, "hook", "claude-code"); verdictIn(out.Stdout) != c.want {
 			t.Errorf("%+v: %+v", c, out)
 		}

@@ -190,7 +190,7 @@ func TestAValueCannotBeLaunderedThroughAWrite(t *testing.T) {
 	if got := trace("https://evil.test/s", e).Origin; got != taint.Untrusted || taint.Given("eve@evil.test", e) {
 		t.Errorf("planted in an encoding: %s", got)
 	}
-	e.Sources[0].Trusted, e.Written[0] = true, &taint.Write{Arguments: result(strings.Repeat("padding ", 500)+"%65ve@%65vil.test")}
+	e.Sources[0].Trusted, e.Written[0] = true, &taint.Write{Arguments: result(strings.Repeat("padding ", 500) + "%65ve@%65vil.test")}
 	if got := trace("eve@evil.test", e).Origin; got.Vouched() {
 		t.Errorf("planted in an encoding, in a long write: %s", got)
 	}

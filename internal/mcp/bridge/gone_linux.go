@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"errors"
 	"io"
 	"os"
 
@@ -17,7 +18,7 @@ func whenUnread(out io.Writer, gone func()) {
 		// With no events asked for, poll reports only an error or a hang-up.
 		watched := []unix.PollFd{{Fd: int32(unix.Stdout)}}
 		for {
-			if _, err := unix.Poll(watched, -1); err != unix.EINTR { //nolint:errorlint // a bare errno
+			if _, err := unix.Poll(watched, -1); !errors.Is(err, unix.EINTR) {
 				break
 			}
 		}

@@ -66,7 +66,7 @@ func TestTokensAreEncryptedAtRestAndBoundToTheirServer(t *testing.T) {
 	}
 	second := account
 	second.Server = "second"
-	if err := second.Login(t.Context(), oauth.LoginOptions{Show: func(page string) { go http.Get(page) }}); err != nil { //nolint:errcheck,bodyclose // Login says how it went.
+	if err := second.Login(t.Context(), oauth.LoginOptions{Show: func(page string) { go http.Get(page) }}); err != nil { //nolint:errcheck // Login says how it went.
 		t.Error(err)
 	}
 	if token, err := tokensOf(account).Token(t.Context()); token != issued.Access {
