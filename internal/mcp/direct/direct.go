@@ -26,7 +26,7 @@ const (
 	maxHead = 1 << 20
 	// A request of up to smallBody bytes fits the system's buffers, so that sending
 	// it never waits for the server.
-	smallBody = 128 << 10
+	smallBody = 32 << 10
 )
 
 // A Transport keeps connections to one address.
@@ -38,28 +38,32 @@ type Transport struct {
 
 // New returns a Transport that closes a connection once it has been idle so long.
 func New(dial func(context.Context) (net.Conn, error), idle time.Duration) (*Transport, error) {
-	pool, err := puddle.NewPool(&puddle.Config[*line]{
-		Constructor: func(ctx context.Context) (*line, error) { return newLine(dial(ctx)) },
-		Destructor:  (*line).close,
-		MaxSize:     math.MaxInt32,
+	t := &Transport{idle: idle}
+	var err error
+	t.pool, err = puddle.NewPool(&puddle.Config[*line]{
+		Constructor: func(ctx context.Context) (*line, error) {
+			conn, err := dial(ctx)
+			if err != nil {
+				return nil, err
+			}
+			t.sweepLater() // The pool keeps it if its caller has gone meanwhile.
+			return newLine(conn), nil
+		},
+		Destructor: (*line).close,
+		MaxSize:    math.MaxInt32,
 	})
-	return &Transport{pool: pool, idle: idle}, err
+	return t, err
 }
 
-// RoundTrip sends a request. Like http.Transport, it sends again only one that has
-// GetBody, if a connection that had been idle broke before any answer.
+// RoundTrip sends a request. Like http.Transport, it sends again only a GET or one
+// that has GetBody, if a connection that had been idle broke before any answer.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	for {
-		held, err := t.pool.Acquire(r.Context())
+		held, idled, err := t.acquire(r.Context())
 		if err != nil {
 			return nil, err
 		}
 		l := held.Value()
-		reused := l.used
-		if reused && (held.IdleDuration() > t.idle || !l.quiet()) {
-			held.Destroy()
-			continue
-		}
 		b := &body{ctx: r.Context(), transport: t, held: held, stop: context.AfterFunc(r.Context(), l.close)}
 		resp, err := l.exchange(r)
 		if err == nil {
@@ -71,13 +75,31 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		unanswered := l.head.N == maxHead
 		b.end(false)
-		if err = cmp.Or(context.Cause(r.Context()), err); !reused || !unanswered || r.GetBody == nil {
-			return nil, err
+		repeatable := r.GetBody != nil || r.Method == http.MethodGet && r.Body == nil
+		if !idled || !unanswered || !repeatable {
+			return nil, cmp.Or(context.Cause(r.Context()), err)
 		}
-		r = new(*r)
-		if r.Body, err = r.GetBody(); err != nil {
-			return nil, err
+		if r.GetBody != nil {
+			r = new(*r)
+			if r.Body, err = r.GetBody(); err != nil {
+				return nil, err
+			}
 		}
+	}
+}
+
+// acquire returns a new connection, or one that has idled and still seems sound.
+func (t *Transport) acquire(ctx context.Context) (held *puddle.Resource[*line], idled bool, err error) {
+	for {
+		asked := time.Now()
+		if held, err = t.pool.Acquire(ctx); err != nil {
+			return nil, false, cmp.Or(context.Cause(ctx), err)
+		}
+		idled = held.Value().used || held.CreationTime().Before(asked)
+		if !idled || held.IdleDuration() <= t.idle && held.Value().quiet() {
+			return held, idled, nil
+		}
+		held.Destroy()
 	}
 }
 
@@ -115,13 +137,10 @@ type line struct {
 	sent  atomic.Bool
 }
 
-func newLine(conn net.Conn, err error) (*line, error) {
-	if err != nil {
-		return nil, err
-	}
+func newLine(conn net.Conn) *line {
 	l := &line{conn: conn, quiet: probe(conn), head: io.LimitedReader{R: conn}, w: bufio.NewWriter(conn)}
 	l.r = bufio.NewReader(&l.head)
-	return l, nil
+	return l
 }
 
 func (l *line) close() { _ = l.conn.Close() }

@@ -23,6 +23,7 @@ type rig struct {
 	t               *testing.T
 	dials, requests atomic.Int32
 	closed          chan struct{} // hears of each connection's end at the server
+	dialed          func(net.Conn)
 }
 
 // newRig's script is told which request this is, from 1. False hangs up.
@@ -48,7 +49,11 @@ func newRig(t *testing.T, idle time.Duration, script func(n int32, conn net.Conn
 	}()
 	if g.Transport, err = New(func(ctx context.Context) (net.Conn, error) {
 		g.dials.Add(1)
-		return new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+		if g.dialed != nil && err == nil {
+			g.dialed(conn)
+		}
+		return conn, err
 	}, idle); err != nil {
 		t.Fatal(err)
 	}
