@@ -177,6 +177,22 @@ func (b *batch) publish() {
 	s.watchers.signal(b.signals)
 }
 
+// abandon follows a batch that has failed in an exclusive store. Its commit may
+// have happened all the same, so nothing remembered is sure.
+func (b *batch) abandon() {
+	s := b.s
+	s.writer.disconnect()
+	s.head, s.joinable = nil, fingerprints{}
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if b.durable != nil {
+		// Only the sync failed. A run that was ahead of its row would undo the batch.
+		s.cache.keep(b)
+	}
+	s.cache.forget()
+	s.held = nil
+}
+
 // flush writes all that the store holds in memory, and makes earlier commits durable.
 func (b *batch) flush() error {
 	b.staged.syncOwn = b.s.unsynced || len(b.s.cache.ahead) > 0

@@ -181,13 +181,7 @@ func (s *Store) commit(steps []*step) {
 			b.publish()
 			return
 		}
-		// The commit may have happened all the same, so nothing remembered is sure.
-		s.writer.disconnect()
-		s.head, s.joinable = nil, fingerprints{}
-		s.turn.Lock()
-		s.cache.forget()
-		s.held = nil
-		s.turn.Unlock()
+		b.abandon()
 	}
 	for _, st := range steps {
 		st.err = fmt.Errorf("write to the store: %w", err)

@@ -19,6 +19,9 @@ func (f *fingerprints) add(fingerprint string) {
 
 // mayJoin reports false only if no joinable call has this fingerprint.
 func (b *batch) mayJoin(fingerprint string) bool {
+	if b == &b.s.aside {
+		return true // the set is the leader's
+	}
 	f := &b.s.joinable
 	if len(f.set) >= f.most {
 		set := map[string]struct{}{}
