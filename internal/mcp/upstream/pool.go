@@ -6,7 +6,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/countersign-dev/countersign/internal/mcp/direct"
 )
@@ -17,7 +19,7 @@ type pool interface {
 	CloseIdleConnections()
 }
 
-func newPool(u *url.URL) (pool, error) {
+func newPool(u *url.URL, proxyFor func(*http.Request) (*url.URL, error)) (pool, error) {
 	// A write on a connection that the server is just closing has an unknown
 	// outcome, so close first: Node and uvicorn wait 5 s, load balancers 60.
 	idle := 4 * time.Second
@@ -25,12 +27,14 @@ func newPool(u *url.URL) (pool, error) {
 		idle = 50 * time.Second
 	}
 	dialer := &net.Dialer{Timeout: replyTimeout}
-	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: u}); direct.Supported && u.Scheme == "http" && proxy == nil && err == nil {
+	proxy, err := proxyFor(&http.Request{URL: u})
+	international := strings.ContainsFunc(u.Host, func(r rune) bool { return r > unicode.MaxASCII })
+	if direct.Supported && u.Scheme == "http" && proxy == nil && err == nil && !international {
 		address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
 		return direct.New(func(ctx context.Context) (net.Conn, error) { return dialer.DialContext(ctx, "tcp", address) }, idle)
 	}
 	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+		Proxy:               proxyFor,
 		DialContext:         dialer.DialContext,
 		TLSHandshakeTimeout: replyTimeout,
 		ForceAttemptHTTP2:   true,

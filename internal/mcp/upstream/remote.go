@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/countersign-dev/countersign/internal/mcp/wire"
 	"github.com/countersign-dev/countersign/internal/tracing"
 )
@@ -45,13 +47,16 @@ func newRemote(c *conn) (transport, error) {
 		return nil, errors.New("its url is malformed")
 	}
 	t := &remote{conn: c, url: u, header: http.Header{"User-Agent": {"countersign"}}}
-	if t.pool, err = newPool(u); err != nil {
+	if t.pool, err = newPool(u, http.ProxyFromEnvironment); err != nil {
 		return nil, err
 	}
 	if password, _ := u.User.Password(); u.User != nil {
 		(&http.Request{Header: t.header}).SetBasicAuth(u.User.Username(), password)
 	}
 	for name, value := range c.server.spec.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("its header %q has a character that HTTP does not allow, such as a line break", name)
+		}
 		t.header.Set(name, value)
 	}
 	t.header.Set("Accept", wire.Accept)
