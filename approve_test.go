@@ -150,7 +150,9 @@ func TestAnApprovedCallIsCheckedAgain(t *testing.T) {
 			var tool spy
 			var foreign atomic.Bool
 			def := send
-			def.Owns = func(context.Context, cs.Request) (bool, error) { return !foreign.Load(), nil }
+			if name == "its owner" { // Elsewhere a refused look-up would hide a check that the call itself had skipped.
+				def.Owns = func(context.Context, cs.Request) (bool, error) { return !foreign.Load(), nil }
+			}
 			g := newWorld(t).gate(cs.Policy{}, tool.tool(def), page)
 			id := g.Want(cs.Pending, "", "send", `{"to":"a@example.com"}`).ID
 			row.meanwhile(g, &foreign)

@@ -208,6 +208,27 @@ func TestAToolThatNeverStartedCostsNothing(t *testing.T) {
 	equal(t, must(g.Call(t.Context(), g.Agent, keyed("pay", `{}`, "k"))).Status, cs.OK)
 }
 
+func TestAToolThatMayHaveStartedKeepsItsCost(t *testing.T) {
+	for status, tool := range map[cs.Status]*spy{cs.Error: giving(cs.Output{Failed: true}, nil), cs.Unknown: giving(cs.Output{}, cs.ErrUnknown)} {
+		policy := allowAll
+		policy.Budgets = cs.Budgets{ExternalCalls: 1}
+		g := newWorld(t).gate(policy, tool.tool(send))
+		g.Want(status, "", "send", `{"n":1}`)
+		equal(t, g.Want(cs.Denied, "", "send", `{"n":2}`).Rule, "budget:external_calls")
+	}
+}
+
+func TestAHarnessRepeatsAnUnknownWriteOnPurposeWithANewKey(t *testing.T) {
+	tool := giving(cs.Output{}, cs.ErrUnknown)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(save))
+	for i, key := range []string{"first", "second"} {
+		for range 2 {
+			equal(t, must(g.Call(t.Context(), g.Agent, keyed("save", `{}`, key))).Status, cs.Unknown)
+			tool.want(t, i+1)
+		}
+	}
+}
+
 func TestWithTheStoreFailingNothingRuns(t *testing.T) {
 	var tool spy
 	w := newWorld(t)

@@ -49,6 +49,16 @@ func TestOurOwnToolsRefuseUnknownFieldsAndAServersSchemaStandsAsWritten(t *testi
 	wantText(t, string(g.Tools(g.Agent)[1].Definition), `"x-extra":9007199254740993`)
 }
 
+func TestAHandWrittenSchemaOfOurOwnRefusesUnknownFieldsToo(t *testing.T) {
+	var tool spy
+	def := save
+	def.InputSchema = []byte(`{"type":"object","properties":{"title":{"type":"string"}}}`)
+	g := newWorld(t).gate(cs.Policy{}, tool.tool(def))
+	wantText(t, g.Want(cs.Invalid, "", "save", `{"title":"a","admin":true}`).Message, "unknown field admin")
+	g.Want(cs.OK, "", "save", `{"title":"a"}`)
+	tool.want(t, 1)
+}
+
 func TestAFunctionThatIgnoresItsDeadlineDoesNotHangTheCall(t *testing.T) {
 	never := make(chan struct{})
 	defer close(never)

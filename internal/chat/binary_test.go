@@ -104,6 +104,17 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	e2e.Eventually(t, "the chat goes on", func() bool { return dana.Get(messages).Get("text") == "The note is deleted." })
 }
 
+func TestADecisionReachesOnlyACallOfTheChatThatItNames(t *testing.T) {
+	t.Parallel()
+	dana := e2e.Serve(t, e2e.Callers+model(t, "anthropic", demo.Script)).Approver("dana")
+	dana.Post(messages, message("", "Save a note called Mine: private"))
+	one, other := dana.Post(messages, message("", "Delete note 1")), dana.Post(messages, message("", "Delete note 1"))
+	want(t, dana.Post(decisions, strings.Replace(decision(other, true), other.Get("sessionId"), one.Get("sessionId"), 1)), 404)
+	for _, chat := range []e2e.Reply{one, other} {
+		want(t, dana.Get(messages+"?sessionId="+chat.Get("sessionId")), 200, "status", "needs_approval", "notes.#", "1")
+	}
+}
+
 func TestWithoutAModelTheChatSaysHowToSetOne(t *testing.T) {
 	t.Parallel()
 	in := e2e.Serve(t, e2e.Callers)

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"database/sql"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ func TestAStoreMovesToPostgreSQLAndComesBackFromABackup(t *testing.T) {
 	restored.Must("", "audit", "verify", "--checkpoint", checkpoint)
 }
 
-func TestVerifyFindsACutLogByTheServersOwnCheckpoint(t *testing.T) {
+func TestVerifyFindsACutLogByTheServersCheckpointOrOneKeptElsewhere(t *testing.T) {
 	t.Parallel()
 	in := e2e.Serve(t, newBank(t).config(100))
 	for range 3 {
@@ -95,8 +96,16 @@ func TestVerifyFindsACutLogByTheServersOwnCheckpoint(t *testing.T) {
 	in.Stop()
 	wantFailure(t, in.Run("", "audit", "verify"), "cut or rewritten")
 
+	// Whoever can cut the log can also take away the checkpoint beside it.
+	kept := in.Home + "/kept.json"
+	if err := os.Rename(in.State.Path("checkpoint.json"), kept); err != nil {
+		t.Fatal(err)
+	}
+	in.Must("", "audit", "verify")
+	wantFailure(t, in.Run("", "audit", "verify", "--checkpoint", kept), "cut or rewritten")
+
 	wantFailure(t, in.Run("", "store", "restore", backup), "has records already")
 	fresh := e2e.New(t, "")
 	fresh.Must("", "store", "restore", backup)
-	fresh.Must("", "audit", "verify", "--checkpoint", in.State.Path("checkpoint.json"))
+	fresh.Must("", "audit", "verify", "--checkpoint", kept)
 }

@@ -53,7 +53,9 @@ func TestAWebPageCannotApprove(t *testing.T) {
 	answers(t, http.StatusForbidden, e2e.Send(t, "POST", url, token, body, "Origin", "https://other.test"))
 	answers(t, http.StatusForbidden, e2e.Send(t, "POST", url, token, body, "Host", "rebound.test"))
 	answers(t, http.StatusForbidden, e2e.Send(t, "POST", in.Agents+"/mcp", e2e.Token("bot"), "{}", "Origin", "https://other.test"))
-	answers(t, http.StatusUnsupportedMediaType, e2e.Send(t, "POST", url, token, body, "Content-Type", "text/plain"))
+	for _, ofAForm := range []string{"text/plain", "application/x-www-form-urlencoded", "multipart/form-data"} {
+		answers(t, http.StatusUnsupportedMediaType, e2e.Send(t, "POST", url, token, body, "Content-Type", ofAForm))
+	}
 	is(t, "pending", e2e.Send(t, "GET", url, token, body))
 }
 
@@ -136,6 +138,20 @@ func TestArgumentsArriveAsTheyWereWritten(t *testing.T) {
 	has(t, answers(t, 422, agent.Post("/v1/calls", `{"tool":"echo","tool":"save","arguments":{}}`)).Body, "tool")
 	has(t, answers(t, 422, agent.Post("/v1/calls", `{"tool":"save","args":{}}`)).Get("detail"), `"args"`, "arguments")
 	has(t, answers(t, 422, agent.Get("/v1/calls/"+id+"?wait=soon")).Body, "45s")
+}
+
+func TestAnApproverIsGivenLongArgumentsWholeWithTheRuleThatAsked(t *testing.T) {
+	t.Parallel()
+	in := e2e.Serve(t, newOffice(t).usual())
+	long := `{"text":"` + strings.Repeat("word ", 60_000) + `","last":"the end"}`
+	id := is(t, "pending", in.Agent("bot").Call("", "erase", long))
+	for path, at := range map[string]string{"/v1/approvals": "approvals.0.", "/v1/calls/" + id: ""} {
+		shown := in.Approver("dana").Get(path)
+		same(t, shown.Get(at+"rule"), "risk:irreversible")
+		if shown.Get(at+"arguments") != long || shown.Get(at+"arguments_text") != long {
+			t.Errorf("%s does not give the whole arguments", path)
+		}
+	}
 }
 
 func TestLargeArgumentsPassAndOversizeOnesAreRefused(t *testing.T) {

@@ -95,6 +95,18 @@ test('markup stays text, numbers stay exact and invisible characters show', asyn
   await expect(page.locator('main img, main script')).toHaveCount(0);
 });
 
+test('what is folded away of long arguments can be opened to its end', async ({ page, team }) => {
+  const items = [...Array<string>(60).fill('item'), 'the last item'];
+  const body = `${'word '.repeat(1000)}the last word`;
+  const id = await team.call('pending', 'send_email', { ...mail('Long'), body, items });
+  await team.visit(page, `/inbox/${id}`);
+  const fields = page.locator('cs-value.boxed');
+  await fields.getByRole('button', { name: 'Show 3,013 more characters' }).click();
+  await fields.getByRole('button', { name: 'Show 11 more' }).click();
+  await expect(fields).toContainText(body);
+  await expect(fields).toContainText('the last item');
+});
+
 test('an edit is checked, keeps numbers exact, and needs its own approval', async ({ page, team }) => {
   const id = await team.call('pending', 'issue_refund', '{"order":9007199254740993,"amount":120}');
   await team.visit(page, `/inbox/${id}`);
@@ -204,7 +216,7 @@ test('nothing is shown as approved until the server agrees', async ({ page, team
   await expect(page.getByText('There is more below')).toBeVisible();
   await button(page, 'Approve').click();
   await expect(page.locator('cs-request')).toContainText('The server did not answer');
-  await expect(page.locator('body')).not.toContainText('Approved');
+  expect(await page.locator('body').textContent()).not.toContain('Approved'); // a retry would outwait a toast
   await page.unrouteAll();
   await expect(page.getByText('Not connected')).toHaveCount(0);
   await button(page, 'Approve').click();

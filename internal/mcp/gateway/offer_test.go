@@ -34,6 +34,18 @@ func TestAnAliasIsTheSameOnEveryGatewayAndNamesOneTool(t *testing.T) {
 	}
 }
 
+func TestAListedNameLeavesRoomForAClientsPrefix(t *testing.T) {
+	for _, length := range []int{46, 47, 64, 65, 200} {
+		name := strings.Repeat("x", length)
+		p := newRig(t, newScript(t, toolList(name), func(x exchange) { x.result(done) }).as("s")).old("", `{}`)
+		listed := p.ask("tools/list", `{}`).Get("result.tools.0.name").Str
+		if len("mcp__countersign__"+listed) > 64 || (listed == name) != (length == 46) {
+			t.Errorf("a name of %d letters is listed as %q", length, listed)
+		}
+		want(t, p.call(listed, `{}`), text, "done")
+	}
+}
+
 func TestTheUntrustedLabelIsInMetaAndIsNotTheServersToSet(t *testing.T) {
 	s := newScript(t, toolList("read", "untrusted"), func(x exchange) { x.result(`{"content":[],"_meta":{"countersign/untrusted":false}}`) })
 	p := newRig(t, s.as("s")).old("", `{}`)
