@@ -95,11 +95,7 @@ func (p pausing) commit(b *batch) error {
 
 func TestTryGoesBeforeACommitUnlessThatChangesItsRun(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "gate.db")
-	s := must(OpenSQLite(t.Context(), path, Options{}))
-	check(t, s.Update(t.Context(), nil, count))
-	close(s.stop) // no commits but these
-	s.stopped.Wait()
-	s.stop = make(chan struct{})
+	s := still(t, path)
 	var took []bool
 	plain := s.dialect
 	s.dialect = pausing{plain, func() { took = append(took, s.Try(count)) }}
@@ -111,7 +107,7 @@ func TestTryGoesBeforeACommitUnlessThatChangesItsRun(t *testing.T) {
 	check(t, s.Close())
 	s = must(OpenSQLite(t.Context(), path, Options{}))
 	defer s.Close()
-	if got := fmt.Sprint(took, must(s.Run(t.Context(), "run_a")).Used.Calls); got != "[true false true] 5" {
+	if got := fmt.Sprint(took, must(s.Run(t.Context(), "run_a")).Used.Calls); got != "[true false true] 6" {
 		t.Error(got)
 	}
 }

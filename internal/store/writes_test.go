@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -56,5 +57,20 @@ func TestTheWritesThatAreRememberedAreBounded(t *testing.T) {
 	}
 	if got := c.get([]int64{1, 2, 3, 4}); !slices.Equal(got, []*ledger.Write{nil, w, w, w}) {
 		t.Errorf("it kept %v", got)
+	}
+}
+
+func TestAListOfWritesIsCutIfOneVanishesBeforeItIsLoaded(t *testing.T) {
+	s := must(OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "gate.db"), Options{}))
+	defer s.Close()
+	check(t, s.Update(t.Context(), nil, func(tx ledger.Tx) error {
+		tx.PutCall(&ledger.Call{Wrote: true, Record: ledger.Record{ID: s.NewID("call_"), Run: "run_a"}})
+		return nil
+	}))
+	none := must(s.db.PrepareContext(t.Context(), `SELECT id, body, arguments FROM (SELECT * FROM calls LIMIT 0) WHERE run = ? AND id <= ? LIMIT ?`))
+	defer none.Close()
+	s.statements.Store(`SELECT id, body, arguments`+whereWrote, none)
+	if list, cut, err := s.Writes(t.Context(), "run_a", 9, 99); len(list) > 0 || !cut || err != nil {
+		t.Errorf("%v, cut %t, %v", list, cut, err)
 	}
 }

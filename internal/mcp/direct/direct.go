@@ -192,7 +192,7 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.end(true)
 	} else if err != nil {
 		err = cmp.Or(context.Cause(b.ctx), err)

@@ -34,6 +34,16 @@ func (g *rig) abandon() net.Conn {
 	return conn
 }
 
+func (g *rig) get(ctx context.Context) *http.Response {
+	g.t.Helper()
+	r, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://server.test/", nil)
+	resp, err := g.RoundTrip(r)
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	return resp
+}
+
 func answering(_ int32, conn net.Conn, _ *http.Request) bool { return say(conn, answer) }
 
 func TestAConnectionThatOutlivedItsCallerIsCheckedLikeAnyOther(t *testing.T) {
@@ -60,15 +70,28 @@ func TestAConnectionThatHasIdledTooLongIsNotUsedThoughNoSweepHasCome(t *testing.
 	}
 }
 
-func TestAStreamIsAskedForAgainIfItsConnectionBreaksUnanswered(t *testing.T) {
-	g := newRig(t, time.Minute, func(n int32, conn net.Conn, _ *http.Request) bool { return n != 2 && say(conn, answer) })
+func TestAConnectionThatASweepSparesIsClosedByALaterOne(t *testing.T) {
+	const idle = 100 * time.Millisecond
+	g := newRig(t, idle, func(_ int32, conn net.Conn, _ *http.Request) bool {
+		time.Sleep(idle / 2)
+		return say(conn, answer)
+	})
 	g.ok("ok")
-	r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://server.test/", nil)
-	resp, err := g.RoundTrip(r)
-	if err != nil {
-		t.Fatal(err)
+	<-g.closed
+}
+
+func TestOfRequestsWithNoBodyOnlyAGETIsSentAgain(t *testing.T) {
+	for method, requests := range map[string]int32{http.MethodGet: 3, http.MethodPost: 2} {
+		g := newRig(t, time.Minute, func(n int32, conn net.Conn, _ *http.Request) bool { return n == 1 && say(conn, answer) })
+		g.ok("ok")
+		r, _ := http.NewRequestWithContext(t.Context(), method, "http://server.test/", nil)
+		if resp, err := g.RoundTrip(r); err == nil {
+			t.Error(resp.Status, resp.Body.Close())
+		}
+		if g.requests.Load() != requests {
+			t.Errorf("%s: %d requests", method, g.requests.Load())
+		}
 	}
-	_ = resp.Body.Close()
 }
 
 func TestARepeatableRequestEndsWithItsContextsCause(t *testing.T) {
@@ -98,19 +121,14 @@ func TestTheRestOfAnAbandonedAnswerReachesNobodyElse(t *testing.T) {
 		_, _ = conn.Read(make([]byte, 1))
 		return !say(conn, forged)
 	})
-	r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://server.test/", nil)
-	resp, err := g.RoundTrip(r)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = resp.Body.Close()
+	_ = g.get(t.Context()).Body.Close()
 	g.ok("ok")
 }
 
-// newRefusingRig's server refuses its first request, and reads no more of that connection.
+// newRefusingRig's server refuses its second request, and reads no more of that connection.
 func newRefusingRig(t *testing.T) *rig {
 	return newRig(t, time.Minute, func(n int32, conn net.Conn, _ *http.Request) bool {
-		if n > 1 {
+		if n != 2 {
 			return say(conn, answer)
 		}
 		say(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
@@ -122,6 +140,7 @@ func newRefusingRig(t *testing.T) *rig {
 func TestARefusalIsHeardOverSmallBuffers(t *testing.T) {
 	g := newRefusingRig(t)
 	g.dialed = func(conn net.Conn) { _ = conn.(*net.TCPConn).SetWriteBuffer(8 << 10) }
+	g.ok("ok")
 	if got, err := g.post(t.Context(), strings.Repeat("x", 128<<10), false); got != "no" {
 		t.Errorf("%q, %v", got, err)
 	}
@@ -129,6 +148,7 @@ func TestARefusalIsHeardOverSmallBuffers(t *testing.T) {
 
 func TestAConnectionIsNotUsedAgainWhileARefusedRequestIsGoingOut(t *testing.T) {
 	g := newRefusingRig(t)
+	g.ok("ok")
 	if got, err := g.post(t.Context(), strings.Repeat("x", 16<<20), false); got != "no" {
 		t.Errorf("%q, %v", got, err)
 	}
@@ -141,5 +161,39 @@ func TestARequestThatCannotBeSentWaitsForNoAnswer(t *testing.T) {
 	r.ContentLength++
 	if resp, err := g.RoundTrip(r); err == nil {
 		t.Error(resp.Status, resp.Body.Close())
+	}
+}
+
+func TestAConnectionIsNotKeptOnceItsContextHasBegunToCloseIt(t *testing.T) {
+	g := newRig(t, time.Minute, answering)
+	ctx, cancel := context.WithCancel(t.Context())
+	resp := g.get(ctx)
+	defer resp.Body.Close()
+	cancel()
+	if _, _ = io.Copy(io.Discard, resp.Body); g.pool.Stat().IdleResources() > 0 {
+		t.Error("the next request could have it closed in mid-flight")
+	}
+}
+
+func TestAnAnswerWithNoBodyNeedNotBeRead(t *testing.T) {
+	g := newRig(t, time.Minute, func(_ int32, conn net.Conn, _ *http.Request) bool {
+		return say(conn, "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+	})
+	_ = g.get(t.Context()).Body.Close()
+	if g.ok(""); g.dials.Load() != 1 {
+		t.Errorf("%d connections", g.dials.Load())
+	}
+}
+
+func TestALongAnswerMayEndWithItsConnection(t *testing.T) {
+	long := strings.Repeat("x", 2*maxHead)
+	g := newRig(t, time.Minute, func(_ int32, conn net.Conn, r *http.Request) bool {
+		_, _ = io.Copy(io.Discard, r.Body)
+		return !say(conn, "HTTP/1.0 200 OK\r\n\r\n"+long)
+	})
+	for range 2 {
+		if got, err := g.post(t.Context(), "hello", false); got != long || err != nil {
+			t.Errorf("%d bytes, %v", len(got), err)
+		}
 	}
 }
