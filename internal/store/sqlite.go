@@ -179,5 +179,6 @@ func (d *sqlite) register(ctx context.Context, s *Store) (int64, error) {
 
 func (d *sqlite) close() error {
 	_ = d.file.Close() // nothing was written through it
+	d.wal.end()
 	return d.lock.Close()
 }

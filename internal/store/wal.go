@@ -1,9 +1,9 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 )
 
@@ -17,6 +17,10 @@ type wal struct {
 
 	mu   sync.Mutex
 	turn sync.Cond
+	// file stays open, since Linux reports a failed write only to the descriptors
+	// that were open when it was first reported, as to one of SQLite's checkpoints.
+	file *os.File
+	info os.FileInfo
 	// begun and ended count syncs. One runs at a time.
 	begun, ended int64
 	// lost is the error of a failed sync. It lasts, since the system may have
@@ -55,16 +59,46 @@ func (w *wal) reach(mark int64) error {
 			w.turn.Wait()
 			continue
 		}
-		file, err := os.OpenFile(w.path, os.O_RDWR, 0)
-		if err != nil {
+		if err := w.open(); err != nil {
 			return fmt.Errorf("sync the store: %w", err)
 		}
 		w.begun++
 		w.mu.Unlock()
-		w.lose(errors.Join(syncData(file), file.Close()))
+		w.lose(syncData(w.file))
 		w.mu.Lock()
+		if runtime.GOOS == "windows" {
+			w.close() // or SQLite could not remove it
+		}
 		w.ended++
 		w.turn.Broadcast()
 	}
 	return w.lost
+}
+
+// open sees that file is the present log. SQLite makes a new one once all of its
+// connections have been closed.
+func (w *wal) open() error {
+	info, err := os.Stat(w.path)
+	if err != nil || w.file != nil && os.SameFile(info, w.info) {
+		return err
+	}
+	w.close()
+	w.info = info
+	w.file, err = os.OpenFile(w.path, os.O_RDWR, 0)
+	return err
+}
+
+func (w *wal) close() {
+	_ = w.file.Close() // nothing was written through it
+	w.file = nil
+}
+
+// end closes the log once no sync is under way.
+func (w *wal) end() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.begun > w.ended {
+		w.turn.Wait()
+	}
+	w.close()
 }
