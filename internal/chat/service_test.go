@@ -91,10 +91,13 @@ func (c *cluster) check(err error) {
 }
 
 func (c *cluster) node() *Service {
-	g := c.Gate
 	if *onPostgres {
-		g = c.gate()
+		return c.serve(c.gate())
 	}
+	return c.serve(c.Gate)
+}
+
+func (c *cluster) serve(g *gatetest.Gate) *Service {
 	s := New(Options{Gate: g.Gate, Store: g.Store, Logger: slog.New(slog.DiscardHandler)})
 	apply, err := s.Configure(c.model)
 	c.check(err)
@@ -314,7 +317,7 @@ func TestAChatIsSavedDurablyAndThenLeftAlone(t *testing.T) {
 	c := newCluster(t)
 	db := &syncedStore{Store: c.Store}
 	c.Store = db
-	s := c.node()
+	s := c.serve(c.Gate)
 	chat := c.send(s, Message{Message: "hello"}, scripted.Turn{Text: "hi"})
 	if open, err := db.Docs(t.Context(), ledger.DocQuery{Kind: openKind}); db.syncs.Load() == 0 || len(open) > 0 || err != nil {
 		t.Errorf("after %d syncs, %d chats are open: %v", db.syncs.Load(), len(open), err)
