@@ -31,12 +31,12 @@ func paceCollector() {
 	})
 }
 
-// setHeadroom lets the heap grow by 12 MiB and half of what is live, and does so
-// again after each collection.
+// setHeadroom lets the heap grow by 12 MiB and half of what a collection must scan,
+// which leaves out the bytes of results. It does so again after each collection.
 func setHeadroom(struct{}) {
-	const headroom = 12 << 20
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(50 + int(100*headroom/max(live[0].Value.Uint64(), 4<<20)))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	live, headroom := max(heap[0].Value.Uint64(), 4<<20), 12<<20+heap[1].Value.Uint64()/2
+	debug.SetGCPercent(int(1 + 100*headroom/live)) //nolint:gosec // What is scanned is live, so it is small.
 	runtime.AddCleanup(new(*byte), setHeadroom, struct{}{})
 }
