@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -245,24 +246,38 @@ func (g *Gate) Grants(ctx context.Context, caller Caller) ([]Grant, error) {
 		return nil, err
 	}
 	grants := []Grant{}
-	for query := (ledger.DocQuery{Kind: grantKind, AnyScope: true, Limit: most}); len(grants) < most; {
-		docs, err := g.store.Docs(ctx, query)
+	for grant, err := range g.grantsIn(ctx, ledger.DocQuery{AnyScope: true, Limit: most}) {
 		if err != nil {
 			return nil, err
 		}
-		for _, doc := range docs {
-			grant, err := g.openGrant(doc, nil)
-			if err != nil {
-				return nil, err
-			}
-			query.Before = doc.ID
-			if grant != nil && grant.within(caller) && len(grants) < most {
-				grants = append(grants, *grant)
-			}
+		if grant.within(caller) {
+			grants = append(grants, *grant)
 		}
-		if len(docs) < most {
+		if len(grants) == most {
 			break
 		}
 	}
 	return grants, nil
+}
+
+// grantsIn yields the grants in force that query selects, the newest first. Its
+// Limit is the size of a page.
+func (g *Gate) grantsIn(ctx context.Context, query ledger.DocQuery) iter.Seq2[*Grant, error] {
+	query.Kind = grantKind
+	return func(yield func(*Grant, error) bool) {
+		for more := true; more; {
+			docs, err := g.store.Docs(ctx, query)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, doc := range docs {
+				query.Before = doc.ID
+				if grant, err := g.openGrant(doc, nil); (grant != nil || err != nil) && !yield(grant, err) {
+					return
+				}
+			}
+			more = len(docs) == query.Limit
+		}
+	}
 }

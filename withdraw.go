@@ -51,19 +51,13 @@ func (g *Gate) Withdraw(ctx context.Context, approver Caller, id, reason string)
 
 // revokeGrantsOf ends the grants that came with the approvals of a call.
 func (g *Gate) revokeGrantsOf(ctx context.Context, approver Caller, rec *ledger.Call) error {
-	for query := (ledger.DocQuery{Kind: grantKind, Scope: rec.Run, Limit: grantsConsulted}); ; {
-		docs, err := g.store.Docs(ctx, query)
-		if len(docs) == 0 {
+	for grant, err := range g.grantsIn(ctx, ledger.DocQuery{Scope: rec.Run, Limit: grantsConsulted}) {
+		if err == nil && grant.Call == rec.ID {
+			err = g.Revoke(ctx, approver, grant.ID)
+		}
+		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		for _, doc := range docs {
-			grant, err := g.openGrant(doc, nil)
-			if query.Before = doc.ID; grant != nil && grant.Call == rec.ID {
-				err = g.Revoke(ctx, approver, grant.ID)
-			}
-			if err != nil && !errors.Is(err, ErrNotFound) {
-				return err
-			}
-		}
 	}
+	return nil
 }
