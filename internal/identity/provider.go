@@ -18,6 +18,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/auth"
 	"github.com/countersign-dev/countersign/internal/config"
+	"github.com/countersign-dev/countersign/internal/post"
 )
 
 const (
@@ -61,9 +62,9 @@ func (d *Directory) providerFor(issuer string, old *provider) *provider {
 	if old != nil && old.issuer == issuer {
 		return old
 	}
-	return &provider{issuer: issuer, log: d.Log, client: &http.Client{
-		Timeout: fetchLimit, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	client := post.Client()
+	client.Timeout = fetchLimit
+	return &provider{issuer: issuer, log: d.Log, client: client}
 }
 
 // load returns what the provider publishes. It waits for a fetch only if it

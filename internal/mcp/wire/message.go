@@ -121,7 +121,7 @@ type Message struct {
 func Parse(data []byte) (Message, error) {
 	members, err := strictjson.Split(data)
 	if err != nil {
-		if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
+		if isArray(data) {
 			return Message{}, Errorf(CodeInvalidRequest, "nothing ran: send one message at a time; only revision %s has batches, of 1 to %d", Batching, maxBatch)
 		}
 		return Message{}, Errorf(CodeParse, "%v", err)
@@ -154,9 +154,11 @@ func Parse(data []byte) (Message, error) {
 
 const maxBatch = 100
 
+func isArray(data []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) }
+
 // Batch returns the messages of a batch, and nil for anything else.
 func Batch(data []byte) [][]byte {
-	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
+	if !isArray(data) {
 		return nil
 	}
 	if messages, _ := strictjson.Elements(data); len(messages) <= maxBatch {
