@@ -181,13 +181,12 @@ type matches struct {
 func (p *Policy) match(in *Input) matches {
 	var m matches
 	var covers []*rule
-	vars := &variables{Input: in}
 	for _, r := range p.rulesFor(in.Server, in.Tool) {
 		command, ok := r.command(in.Commands)
 		if !ok || r.Verdict == Ask && in.Unattended {
 			continue
 		}
-		holds, err := r.when.holds(vars)
+		holds, err := r.when.Holds(in)
 		switch {
 		case err != nil:
 			m.denial = &Decision{Verdict: Deny, Rule: r.Name, Reason: fmt.Sprintf("the rule %s could not be evaluated (%s)", r.Name, err)}

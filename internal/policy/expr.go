@@ -124,7 +124,7 @@ func (e *Expr) eval(vars cel.Activation) (ref.Val, error) {
 }
 
 // Holds evaluates a condition. A nil Expr holds.
-func (e *Expr) Holds(in *Input) (bool, error) { return e.holds(&variables{Input: in}) }
+func (e *Expr) Holds(in *Input) (bool, error) { return e.holds((*variables)(in)) }
 
 func (e *Expr) holds(vars cel.Activation) (bool, error) {
 	if e == nil {
@@ -144,7 +144,7 @@ func (e *Expr) holds(vars cel.Activation) (bool, error) {
 // Value evaluates an expression to a decoded JSON value. An argument that is
 // only passed on keeps its exact digits.
 func (e *Expr) Value(in *Input) (any, error) {
-	out, err := e.eval(&variables{Input: in})
+	out, err := e.eval((*variables)(in))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", e.source, err)
 	}
@@ -195,18 +195,7 @@ func native(value ref.Val) (any, error) {
 }
 
 // variables shows an Input to CEL without building a map for each call.
-type variables struct {
-	*Input
-	// texts are the strings as CEL's values, which rule after rule asks for.
-	texts [8]any
-}
-
-func (v *variables) text(i int, s string) (any, bool) {
-	if v.texts[i] == nil {
-		v.texts[i] = types.String(s)
-	}
-	return v.texts[i], true
-}
+type variables Input
 
 func (*variables) Parent() cel.Activation { return nil }
 
@@ -215,19 +204,19 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	case "args":
 		return v.Args, true
 	case "tool":
-		return v.text(0, v.Tool)
+		return types.String(v.Tool), true
 	case "server":
-		return v.text(1, v.Server)
+		return types.String(v.Server), true
 	case "risk":
-		return v.text(2, string(v.Risk))
+		return types.String(v.Risk), true
 	case "caller.name":
-		return v.text(3, v.Caller.Name)
+		return types.String(v.Caller.Name), true
 	case "caller.tenant":
-		return v.text(4, v.Caller.Tenant)
+		return types.String(v.Caller.Tenant), true
 	case "caller.user":
-		return v.text(5, v.Caller.User)
+		return types.String(v.Caller.User), true
 	case "caller.person":
-		return v.text(6, v.Caller.Person())
+		return types.String(v.Caller.Person()), true
 	case "caller.roles":
 		roles := make([]string, len(v.Caller.Roles))
 		for i, role := range v.Caller.Roles {
@@ -235,7 +224,7 @@ func (v *variables) ResolveName(name string) (any, bool) {
 		}
 		return roles, true
 	case "run.id":
-		return v.text(7, v.Run.ID)
+		return types.String(v.Run.ID), true
 	case "run.tainted":
 		return types.Bool(v.Run.Tainted), true
 	case "run.private":

@@ -166,7 +166,7 @@ func (p *Policy) rulesFor(server, tool string) []*rule {
 // Forbids reports whether a deny rule matches every call that the caller could
 // make to the tool.
 func (p *Policy) Forbids(caller Caller, server, tool string) bool {
-	vars := callerOnly{&variables{Input: &Input{Tool: tool, Server: server, Caller: caller}}}
+	vars := callerOnly{&variables{Tool: tool, Server: server, Caller: caller}}
 	return slices.ContainsFunc(p.rulesFor(server, tool), func(r *rule) bool {
 		if r.Verdict != Deny || r.shell != nil {
 			return false
