@@ -29,21 +29,21 @@ type walker struct {
 }
 
 type link struct {
-	target        string
-	found, exists bool
+	target string
+	err    error
 }
 
-func (w *walker) readLink(name string) link {
+// readLink is os.Readlink, asked once for each name.
+func (w *walker) readLink(name string) (string, error) {
 	l, ok := w.links[name]
 	if !ok {
-		target, err := os.Readlink(name)
-		l = link{target, err == nil, !errors.Is(err, fs.ErrNotExist)}
 		if w.links == nil {
 			w.links = map[string]link{}
 		}
+		l.target, l.err = os.Readlink(name)
 		w.links[name] = l
 	}
-	return l
+	return l.target, l.err
 }
 
 func (w *walker) exhausted() bool { return w.steps > maxSteps }
@@ -125,21 +125,22 @@ func (w *walker) resolve(name string) string {
 			done, rest = next, after
 			continue
 		}
-		switch l := w.readLink(next); {
-		case !l.exists:
+		target, err := w.readLink(next)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			clean := filepath.Clean(rest)
 			if clean == rest {
 				return filepath.Join(longName(done), rest)
 			}
 			rest = clean // ".." may lead back to what does exist
-		case !l.found || links == maxLinks:
+		case err != nil || links == maxLinks:
 			done, rest = next, after
 		default:
 			links++
-			if filepath.IsAbs(l.target) {
-				done, l.target = split(l.target)
+			if filepath.IsAbs(target) {
+				done, target = split(target)
 			}
-			rest = l.target + separator + after
+			rest = target + separator + after
 		}
 	}
 	return longName(done)

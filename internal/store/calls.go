@@ -162,10 +162,9 @@ func (b *batch) writeCall(call *ledger.Call) error {
 		return fmt.Errorf("%q is not a call id from NewID", call.ID)
 	}
 	b.pipe.saw(call)
-	arguments, result := call.Arguments, call.Result // these have columns
-	call.Arguments, call.Result = nil, nil
-	body, err := marshalRow(call)
-	call.Arguments, call.Result = arguments, result
+	bare := *call
+	bare.Arguments, bare.Result = nil, nil
+	body, err := marshalRow(&bare)
 	if err != nil {
 		return err
 	}

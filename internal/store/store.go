@@ -95,6 +95,7 @@ func start(ctx context.Context, db *sql.DB, d dialect, m migrator, key []byte, o
 	s := &Store{db: db, dialect: d, opts: opts, key: key, stop: make(chan struct{})}
 	s.close = sync.OnceValue(s.shutDown)
 	s.init(s)
+	s.writes.init()
 	if s.shared, _ = d.(*postgres); s.shared != nil {
 		s.shared.s = s
 	}

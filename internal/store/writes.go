@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -23,14 +24,15 @@ type writeCache struct {
 	weight int
 }
 
+func (c *writeCache) init() {
+	// Only a size below 1 is an error.
+	c.recent, _ = simplelru.NewLRU(math.MaxInt, func(_ int64, w *ledger.Write) { c.weight -= w.Weight() })
+}
+
 // get returns the writes with these numbers, and nil for each that it lacks.
 func (c *writeCache) get(numbers []int64) []*ledger.Write {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.recent == nil {
-		// Only a size below 1 is an error.
-		c.recent, _ = simplelru.NewLRU(math.MaxInt, func(_ int64, w *ledger.Write) { c.weight -= w.Weight() })
-	}
 	writes := make([]*ledger.Write, len(numbers))
 	for i, number := range numbers {
 		writes[i], _ = c.recent.Get(number)
@@ -58,20 +60,13 @@ func (s *Store) Writes(ctx context.Context, run string, limit, bytes int) (list 
 	}
 	known := s.writes.get(numbers)
 	list = make([]*ledger.Write, 0, len(known))
-	var loaded map[int64]*ledger.Write
-	for i, w := range known {
-		if w == nil && loaded[numbers[i]] == nil {
-			lacking := 1
-			for i+lacking < len(known) && known[i+lacking] == nil {
-				lacking++
-			}
-			if loaded, err = s.loadWrites(ctx, run, numbers[i], lacking, bytes); err != nil {
+	for i := range known {
+		if known[i] == nil {
+			if err := s.loadWrites(ctx, run, numbers[i:], known[i:], bytes); err != nil {
 				return nil, false, err
 			}
 		}
-		if w == nil {
-			w = loaded[numbers[i]]
-		}
+		w := known[i]
 		if w == nil {
 			cut = true // it was pruned meanwhile, or never started
 			continue
@@ -84,9 +79,13 @@ func (s *Store) Writes(ctx context.Context, run string, limit, bytes int) (list 
 	return list, cut || len(numbers) == limit, nil
 }
 
-func (s *Store) loadWrites(ctx context.Context, run string, from int64, limit, bytes int) (map[int64]*ledger.Write, error) {
-	loaded := map[int64]*ledger.Write{}
-	return loaded, s.reader(ctx).each(func(rows *sql.Rows) error {
+// loadWrites fills the gap at the start of known, which has a place for each of
+// numbers, until it has read so many bytes.
+func (s *Store) loadWrites(ctx context.Context, run string, numbers []int64, known []*ledger.Write, bytes int) error {
+	if gap := slices.IndexFunc(known, func(w *ledger.Write) bool { return w != nil }); gap >= 0 {
+		numbers = numbers[:gap]
+	}
+	return s.reader(ctx).each(func(rows *sql.Rows) error {
 		var number int64
 		var body sql.RawBytes
 		w := new(ledger.Write)
@@ -96,11 +95,13 @@ func (s *Store) loadWrites(ctx context.Context, run string, from int64, limit, b
 		if err := unmarshal(body, w); err != nil {
 			return err
 		}
-		loaded[number] = w
+		if i := slices.Index(numbers, number); i >= 0 {
+			known[i] = w
+		}
 		s.writes.keep(number, w)
 		if bytes -= len(w.Arguments); bytes <= 0 {
 			return errEnough
 		}
 		return nil
-	}, `SELECT id, body, arguments`+whereWrote, text(run), from, limit)
+	}, `SELECT id, body, arguments`+whereWrote, text(run), numbers[0], len(numbers))
 }

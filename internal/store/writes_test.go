@@ -49,7 +49,7 @@ func TestARunsWritesAreListedAsStoredHoweverManyAreRemembered(t *testing.T) {
 
 func TestTheWritesThatAreRememberedAreBounded(t *testing.T) {
 	var c writeCache
-	c.get(nil)
+	c.init()
 	w := new(ledger.Write)
 	w.Arguments = []byte(strings.Repeat("x", maxWriteWeight/3))
 	for _, number := range []int64{1, 2, 2, 3, 4} {
